@@ -1,0 +1,76 @@
+/**
+ * What a failure says about the work that was asked for.
+ *
+ * - `refused`: it never began, so repeating it is harmless.
+ * - `busy`: it was turned away or rolled back by a healthy dependency.
+ * - `unavailable`: it probably never began, but a proxy says the same after a reset.
+ * - `unknown`: it may have been done.
+ * - `answered`: the dependency is well and said no.
+ * - `bug`: the fault is in the calling code.
+ * - `local`: a policy in this process refused it.
+ * - `cancelled`: the caller left.
+ */
+export type OutcomeKind = 'refused' | 'busy' | 'unavailable' | 'unknown' | 'answered' | 'bug' | 'local' | 'cancelled';
+
+export interface TimeLimit {
+  /** On the monotonic clock. */
+  readonly expiresAt: number;
+  readonly ms: number;
+  /** A `@Deadline` in this process, a caller's header, or `withCallContext`. */
+  readonly source: 'declared' | 'caller' | 'context';
+}
+
+export interface KnownRequest {
+  /** Its verb may be repeated: anything but POST and PATCH, in practice. */
+  readonly idempotent: boolean;
+  readonly keyed: boolean;
+  /** It has already been entered in the call's record of writes. */
+  readonly recorded?: boolean;
+}
+
+export interface Outcome {
+  readonly kind: OutcomeKind;
+  readonly status?: number;
+  readonly retryAfterMs?: number;
+  /** The dependency, or a layer below, said not to retry. */
+  readonly final?: boolean;
+  readonly request?: KnownRequest;
+  /** The dependency says that the time we gave it ran out. */
+  readonly outOfTime?: boolean;
+  /** The deadline in this process that ended the work. */
+  readonly expired?: TimeLimit;
+}
+
+/** What travels on the chain's error channel: the user's own error, untouched, beside its meaning. */
+export class Failure {
+  constructor(
+    readonly error: unknown,
+    readonly outcome: Outcome,
+    /** The method returned `error` (a failing `Response`) and did not throw it. */
+    readonly returned = false,
+  ) {}
+
+  with(changes: Partial<Outcome>): Failure {
+    return new Failure(this.error, { ...this.outcome, ...changes }, this.returned);
+  }
+}
+
+/** Whether the request is known to have had no effect. */
+export function wasTurnedAway(outcome: Outcome): boolean {
+  return outcome.kind === 'refused' || outcome.kind === 'busy';
+}
+
+/** Whether the request may have had an effect that no one has heard of. */
+export function isInDoubt(outcome: Outcome): boolean {
+  return outcome.kind === 'unavailable' || outcome.kind === 'unknown';
+}
+
+/** Whether the outcome points to a sick dependency. */
+export function isSickness(outcome: Outcome): boolean {
+  return outcome.kind === 'refused' || isInDoubt(outcome);
+}
+
+/** A refusal of the last hop or try proves nothing about the ones before it. */
+export function afterEarlierDelivery(outcome: Outcome): Outcome {
+  return wasTurnedAway(outcome) ? { ...outcome, kind: 'unknown' } : outcome;
+}

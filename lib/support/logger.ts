@@ -1,0 +1,3 @@
+import { Logger } from '@nestjs/common';
+
+export const logger = new Logger('Breakwater');

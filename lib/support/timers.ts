@@ -1,0 +1,107 @@
+import type { Clock } from './clock.js';
+import { LinkedList, type ListNode } from './linked-list.js';
+
+// Taken now: a test's fake `nextTick` may be dropped without ever running, which would leave a lane unarmed.
+const { nextTick } = process;
+
+export interface TimerTarget {
+  onTimer(): void;
+}
+
+export class Timer {
+  node: ListNode<Timer> | undefined = undefined;
+
+  constructor(
+    readonly dueAt: number,
+    readonly target: TimerTarget,
+    private readonly lane: Lane,
+  ) {}
+
+  cancel(): void {
+    if (!this.node?.list) return;
+    LinkedList.remove(this.node);
+    this.lane.restIfEmpty();
+  }
+}
+
+/** Timers of one duration come due in the order they were set, so one Node timer serves them all. */
+class Lane {
+  private readonly timers = new LinkedList<Timer>();
+  private handle: NodeJS.Timeout | undefined = undefined;
+  private resting = false;
+
+  constructor(
+    private readonly owner: Timers,
+    private readonly durationMs: number,
+  ) {}
+
+  add(dueAt: number, target: TimerTarget): Timer {
+    const timer = new Timer(dueAt, target, this);
+    timer.node = this.timers.append(timer);
+    if (!this.handle && !this.resting) this.arm(this.durationMs);
+    return timer;
+  }
+
+  /** An emptied lane sets no Node timer until the next tick: calls that end before then need none. */
+  restIfEmpty(): void {
+    if (this.timers.size > 0 || this.resting) return;
+    clearTimeout(this.handle);
+    this.handle = undefined;
+    this.resting = true;
+    nextTick(() => {
+      this.resting = false;
+      this.armForFirst();
+    });
+  }
+
+  unref(): void {
+    this.handle?.unref();
+  }
+
+  private arm(delayMs: number): void {
+    this.handle = setTimeout(() => this.fire(), Math.max(0, Math.ceil(delayMs)));
+    if (!this.owner.keepsProcessAlive) this.handle.unref();
+  }
+
+  private armForFirst(): void {
+    if (this.handle || this.resting) return;
+    const first = this.timers.first;
+    if (first) this.arm(first.dueAt - this.owner.clock.now());
+    else this.owner.lanes.delete(this.durationMs);
+  }
+
+  private fire(): void {
+    const now = this.owner.clock.now();
+    // Timers set by these callbacks wait for the next turn, or a 0 ms retry loop would starve I/O.
+    for (let left = this.timers.size; left > 0; left--) {
+      const timer = this.timers.first;
+      if (!timer || timer.dueAt > now) break;
+      LinkedList.remove(timer.node);
+      timer.target.onTimer();
+    }
+    this.handle = undefined;
+    this.armForFirst();
+  }
+}
+
+/** One-shot timers. A callback runs in no particular async context: its target restores the one it needs. */
+export class Timers {
+  readonly lanes = new Map<number, Lane>();
+
+  constructor(
+    readonly clock: Clock,
+    public keepsProcessAlive = true,
+  ) {}
+
+  set(durationMs: number, target: TimerTarget, now: number = this.clock.now()): Timer {
+    let lane = this.lanes.get(durationMs);
+    if (!lane) this.lanes.set(durationMs, (lane = new Lane(this, durationMs)));
+    return lane.add(now + durationMs, target);
+  }
+
+  /** From now on timers still fire, but no longer keep the process alive. */
+  unref(): void {
+    this.keepsProcessAlive = false;
+    for (const lane of this.lanes.values()) lane.unref();
+  }
+}
