@@ -1,0 +1,33 @@
+import { type Clock, systemClock } from '../support/clock.js';
+import { Timers } from '../support/timers.js';
+import { EventStream } from './event-stream.js';
+import type { BreakwaterEvent, TrafficEvent } from './events.js';
+
+export interface Sleeper {
+  onShutdown(): void;
+}
+
+/** What all the calls of one application share. */
+export class Runtime {
+  readonly timers: Timers;
+  /** For housekeeping, which must never keep the process alive. */
+  readonly backgroundTimers: Timers;
+  readonly events = new EventStream<BreakwaterEvent>();
+  readonly traffic = new EventStream<TrafficEvent>();
+  /** The calls that are in a backoff. */
+  readonly sleepers = new Set<Sleeper>();
+  shuttingDown = false;
+  /** Set by tests: retries start without their wait. */
+  skipBackoff = false;
+
+  constructor(readonly clock: Clock = systemClock) {
+    this.timers = new Timers(clock);
+    this.backgroundTimers = new Timers(clock, false);
+  }
+
+  shutDown(): void {
+    this.shuttingDown = true;
+    this.timers.unref();
+    for (const sleeper of this.sleepers) sleeper.onShutdown();
+  }
+}

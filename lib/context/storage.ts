@@ -1,0 +1,10 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Scope } from './scope.js';
+
+export const scopeStorage = new AsyncLocalStorage<Scope | undefined>();
+
+/** The scope that the running code belongs to. A timer or socket that outlives its scope has left it. */
+export function activeScope(): Scope | undefined {
+  const scope = scopeStorage.getStore();
+  return !scope || scope.live ? scope : scope.enclosing;
+}
