@@ -1,0 +1,106 @@
+import { LinkedList, type ListNode } from '../support/linked-list.js';
+import type { BulkheadSettings } from './bulkhead.options.js';
+
+/**
+ * The right to run. A call nested in a call to the same dependency borrows the outer call's slot, one
+ * borrower at a time: that cannot deadlock, and a fan-out cannot pass the limit.
+ */
+export class Slot {
+  released = false;
+  lent = false;
+  borrowers: LinkedList<Ticket> | undefined = undefined;
+
+  constructor(
+    readonly bulkhead: Bulkhead,
+    readonly lender: Slot | undefined,
+  ) {}
+}
+
+export interface Applicant {
+  /** Must not run the work at once: this is called in the middle of a release. */
+  onSlot(slot: Slot): void;
+}
+
+/** A place in the queue. A nested call waits for a free slot and for its outer call's, whichever comes first. */
+export interface Ticket {
+  readonly applicant: Applicant;
+  inQueue: ListNode<Ticket> | undefined;
+  atLender: ListNode<Ticket> | undefined;
+}
+
+/** A semaphore with a bounded queue. */
+export class Bulkhead {
+  active = 0;
+  private readonly queue = new LinkedList<Ticket>();
+
+  constructor(public settings: BulkheadSettings) {}
+
+  get queued(): number {
+    return this.queue.size;
+  }
+
+  get limit(): number {
+    return this.settings.limit;
+  }
+
+  /** A lower limit stops no running call and drops no waiting one. */
+  configure(settings: BulkheadSettings): void {
+    this.settings = settings;
+    this.admitWaiting();
+  }
+
+  tryAcquire(outer: Slot | undefined): Slot | undefined {
+    if (outer && !outer.lent) return this.lend(outer);
+    return this.active < this.limit ? this.take() : undefined;
+  }
+
+  enqueue(applicant: Applicant, outer: Slot | undefined): Ticket | undefined {
+    if (this.queue.size >= this.settings.queue || this.settings.maxWaitMs === 0) return undefined;
+    const ticket: Ticket = { applicant, inQueue: undefined, atLender: undefined };
+    ticket.inQueue = this.queue.append(ticket);
+    if (outer) ticket.atLender = (outer.borrowers ??= new LinkedList()).append(ticket);
+    return ticket;
+  }
+
+  withdraw(ticket: Ticket): void {
+    LinkedList.remove(ticket.inQueue);
+    LinkedList.remove(ticket.atLender);
+  }
+
+  /** Releasing twice is harmless. A slot that is lent out stays taken until its borrower is done. */
+  release(slot: Slot): void {
+    if (slot.released) return;
+    slot.released = true;
+    if (!slot.lent) this.giveBack(slot);
+  }
+
+  private giveBack({ lender }: Slot): void {
+    if (!lender) {
+      this.active--;
+      return this.admitWaiting();
+    }
+    lender.lent = false;
+    const next = lender.borrowers?.first;
+    if (next) this.grant(next, this.lend(lender));
+    else if (lender.released) this.giveBack(lender);
+  }
+
+  private admitWaiting(): void {
+    while (this.active < this.limit && this.queue.first) this.grant(this.queue.first, this.take());
+  }
+
+  private grant(ticket: Ticket, slot: Slot): void {
+    this.withdraw(ticket);
+    ticket.applicant.onSlot(slot);
+  }
+
+  private take(): Slot {
+    this.active++;
+    return new Slot(this, undefined);
+  }
+
+  private lend(lender: Slot): Slot {
+    lender.lent = true;
+    return new Slot(this, lender);
+  }
+}

@@ -1,0 +1,183 @@
+import type { Attempt, Call, Waiter } from '../context/call.js';
+import { UNSUBSCRIBED } from '../context/cancellation.js';
+import type { WithheldReason } from '../context/events.js';
+import { InboundScope } from '../context/inbound-scope.js';
+import { type Chain, type ChainObserver, type PolicyOperator, stage, subscribeFor } from '../context/operator.js';
+import type { Sleeper } from '../context/runtime.js';
+import { Failure, isInDoubt } from '../outcome/outcome.js';
+import { discardBody } from '../outcome/responses.js';
+import { logger } from '../support/logger.js';
+import type { Timer, TimerTarget } from '../support/timers.js';
+import { askWhether } from '../support/user-callback.js';
+import { decide, isFinal, type RetryGuards, type RetryPlan } from './decision.js';
+import { explainHazard, type Hazard, type Worth, worthOf } from './safety.js';
+
+/** The methods that have said once why they were not retried. */
+export interface HazardLog {
+  isFirst(label: string): boolean;
+}
+
+export function retryOperator(plan: RetryPlan, hazards: HazardLog): PolicyOperator {
+  return (source) =>
+    stage<RetryGuards>((call, downstream) => {
+      subscribeFor(call, source, new AttemptWatcher({ call, plan, hazards, source, downstream }, undefined));
+    });
+}
+
+interface Run {
+  readonly call: Call<RetryGuards>;
+  readonly plan: RetryPlan;
+  readonly hazards: HazardLog;
+  readonly source: Chain;
+  readonly downstream: ChainObserver;
+}
+
+/** A failed attempt, kept whole until the next one starts, since the caller gets it if that never happens. */
+class Setback {
+  constructor(
+    readonly failure: Failure,
+    readonly attempt: Attempt,
+  ) {}
+
+  get lastWord(): Failure {
+    return this.failure.with({ final: true });
+  }
+
+  discard(): void {
+    discardBody(this.failure.error);
+    this.attempt.knownTrail?.discardResponses();
+  }
+}
+
+/** Watches one attempt and decides what follows it. */
+class AttemptWatcher implements ChainObserver {
+  private state: 'waiting' | 'delivering' | 'superseded' = 'waiting';
+
+  constructor(
+    private readonly run: Run,
+    private readonly setback: Setback | undefined,
+  ) {}
+
+  next(value: unknown): void {
+    if (this.state === 'waiting') {
+      this.setback?.discard();
+      this.state = 'delivering';
+      if (this.isUnwanted(value)) this.retryValue(value);
+    }
+    if (this.state === 'delivering') this.run.downstream.next(value);
+  }
+
+  error(failure: Failure): void {
+    if (this.state === 'superseded') return;
+    const { call, plan, downstream } = this.run;
+    if (this.setback && this.wasRefusedHere(failure)) return downstream.error(this.setback.lastWord);
+    this.setback?.discard();
+    if (this.state === 'delivering' || call.cut) return downstream.error(failure);
+
+    const worth = worthOf(failure, plan.settings);
+    const reason = worth === 'no' ? undefined : this.tryAgain(failure, worth);
+    if (worth !== 'no' && !reason) return;
+    const retried = call.attempt.number > 1 && failure.outcome.kind !== 'answered';
+    downstream.error(retried || (reason && isFinal(reason)) ? failure.with({ final: true }) : failure);
+  }
+
+  complete(): void {
+    if (this.state === 'superseded') return;
+    if (this.state === 'waiting') this.setback?.discard();
+    this.run.downstream.complete();
+  }
+
+  /** The retry was stopped by a policy or an adapter, so the dependency's last error is still the real story. */
+  private wasRefusedHere(failure: Failure): boolean {
+    const { attempt } = this.run.call;
+    return failure.outcome.kind === 'local' && (!attempt.started || attempt.cut === failure);
+  }
+
+  private isUnwanted(value: unknown): boolean {
+    const { whenResult } = this.run.plan.settings;
+    return whenResult !== undefined && askWhether('whenResult', whenResult, value) === true;
+  }
+
+  private retryValue(value: unknown): void {
+    const { attempt } = this.run.call;
+    if (this.tryAgain(new Failure(value, { kind: 'answered' }, true), 'chosen')) return;
+    attempt.stop(UNSUBSCRIBED, true);
+  }
+
+  /** Starts the backoff, or gives the reason why not. */
+  private tryAgain(failure: Failure, worth: Worth): WithheldReason | undefined {
+    const { call, plan } = this.run;
+    const { attempt } = call;
+    const decision = decide(call, plan, failure, worth);
+    if (typeof decision !== 'number') {
+      if (decision === 'unkeyed-write' || decision === 'not-idempotent') this.reportHazard(decision);
+      call.emit({ type: 'retry-withheld', attempt: attempt.number, reason: decision, error: failure.error });
+      return decision;
+    }
+    this.state = 'superseded';
+    new Backoff(this.run, new Setback(failure, attempt)).start(decision);
+    call.emit({ type: 'retry', attempt: attempt.number + 1, delayMs: decision, error: failure.error });
+    return undefined;
+  }
+
+  private reportHazard(hazard: Hazard): void {
+    const { call, plan, hazards } = this.run;
+    if (hazards.isFirst(call.site.label)) {
+      logger.warn(
+        `${call.site.label} (dependency ${JSON.stringify(call.site.dependency)}) ${explainHazard(hazard, Boolean(plan.settings.idempotencyKey))}`,
+      );
+    }
+    // A service that called us cannot see the write, and would repeat it by repeating its request.
+    if (hazard !== 'unkeyed-write') return;
+    for (const scope of call.lineage()) if (scope instanceof InboundScope) scope.forbidRetry();
+  }
+}
+
+class Backoff implements Waiter, Sleeper, TimerTarget {
+  private timer: Timer | undefined = undefined;
+
+  constructor(
+    private readonly run: Run,
+    private readonly setback: Setback,
+  ) {}
+
+  start(delayMs: number): void {
+    const { call } = this.run;
+    const { runtime } = call.site;
+    const attempt = call.nextAttempt();
+    attempt.waiter = this;
+    attempt.followsDoubt = this.setback.attempt.followsDoubt || isInDoubt(this.setback.failure.outcome);
+    // An adapter may yet stop a fragile attempt's repeat, and the caller then needs this response whole.
+    if (!this.setback.attempt.knownTrail?.fragile) attempt.onStart = (): void => this.setback.discard();
+    runtime.sleepers.add(this);
+    if (runtime.skipBackoff) void Promise.resolve().then(() => this.onTimer());
+    else this.timer = runtime.timers.set(delayMs, this);
+  }
+
+  onTimer(): void {
+    if (!this.wake()) return;
+    const { call, source } = this.run;
+    call.attempt.startedAt = call.site.runtime.clock.now();
+    call.resume(() => subscribeFor(call, source, new AttemptWatcher(this.run, this.setback)));
+  }
+
+  onShutdown(): void {
+    const { call, downstream } = this.run;
+    this.wake();
+    call.resume(() => downstream.error(this.setback.failure));
+  }
+
+  interrupt(failure: Failure): void {
+    this.wake();
+    this.setback.discard();
+    this.run.downstream.error(failure);
+  }
+
+  /** Ends the sleep, and says whether it was still going on. */
+  private wake(): boolean {
+    const { call } = this.run;
+    this.timer?.cancel();
+    call.attempt.waiter = undefined;
+    return call.site.runtime.sleepers.delete(this);
+  }
+}
