@@ -1,0 +1,83 @@
+import { Inject } from '@nestjs/common';
+import { type Observable, throwError } from 'rxjs';
+import { UndecidedResult } from '../context/undecided-result.js';
+import { type AnyMethod, type MethodDefinition, ownDefinition, type PolicyUse } from '../interceptor/definitions.js';
+import { kindOf } from '../interceptor/method-kind.js';
+import { findOwner, OWNER, type Owner, OWNER_TOKEN } from '../interceptor/ownership.js';
+import { BreakwaterConfigError } from '../support/options.js';
+import type { UserValue } from '../support/shapes.js';
+
+/** A method that returns a Promise or an Observable. */
+export type AsyncMethod = (...args: UserValue[]) => PromiseLike<unknown> | Observable<unknown>;
+
+/** Decorates a method that returns a Promise or an Observable. A synchronous method is a compile error. */
+export type PolicyDecorator = <Method>(
+  target: object,
+  key: string | symbol,
+  descriptor: TypedPropertyDescriptor<Method> & (Method extends AsyncMethod ? unknown : MustReturnPromiseOrObservable),
+) => void;
+
+/** What the compiler names when a synchronous method is decorated. */
+export interface MustReturnPromiseOrObservable {
+  'This method must return a Promise or an Observable': true;
+}
+
+/** Records one decorator. The first on a method also wraps it, whichever that is. */
+export function protect(decorator: PolicyUse['decorator'], args: readonly unknown[]): PolicyDecorator {
+  return (target: object, key: string | symbol, descriptor: PropertyDescriptor | undefined): void => {
+    if (typeof target === 'function' || typeof descriptor?.value !== 'function') {
+      const owner = typeof target === 'function' ? target : target.constructor;
+      throw new BreakwaterConfigError(
+        key === undefined ? owner.name : `${owner.name}.${String(key)}`,
+        `@${decorator} works on instance methods only. Move it to one, or use registry.execute.`,
+      );
+    }
+    const definition = ownDefinition(target).methods.get(key) ?? wrap(target, key, descriptor);
+    definition.uses.unshift({ decorator, args });
+  };
+}
+
+function wrap(prototype: object, key: string | symbol, descriptor: PropertyDescriptor): MethodDefinition {
+  const original = descriptor.value as AnyMethod;
+  const kind = kindOf(original, Reflect.getMetadata('design:returntype', prototype, key));
+  const definition: MethodDefinition = { key, original, kind, uses: [] };
+
+  function wrapper(this: { [OWNER]?: Owner } | undefined, ...args: unknown[]): unknown {
+    try {
+      const owner = this?.[OWNER] ?? findOwner(this);
+      if (!this || !owner) throw unowned(`${prototype.constructor.name}.${String(key)}`);
+      return owner.call(definition, this, args);
+    } catch (error) {
+      return failedResult(definition, error);
+    }
+  }
+
+  Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
+  // Nest keeps routes, guards and jobs as metadata on the function itself.
+  for (const name of Reflect.getOwnMetadataKeys(original)) {
+    Reflect.defineMetadata(name, Reflect.getOwnMetadata(name, original), wrapper);
+  }
+  descriptor.value = wrapper;
+
+  const { methods } = ownDefinition(prototype);
+  if (methods.size === 0) Inject(OWNER_TOKEN)(prototype, OWNER);
+  methods.set(key, definition);
+  return definition;
+}
+
+function unowned(label: string): Error {
+  return new BreakwaterConfigError(
+    label,
+    'no application owns this instance, so its policies cannot run. Let Nest create it and call it after its constructor, ' +
+      'pass it to registry.attach(instance), or in a unit test use withPolicies(instance) from nestjs-breakwater/testing.',
+  );
+}
+
+function failedResult({ kind }: MethodDefinition, error: unknown): unknown {
+  if (kind === 'promise') return Promise.reject(error);
+  if (kind === 'observable') return throwError(() => error);
+  return new UndecidedResult(
+    (subscriber) => subscriber.error(error),
+    (listener) => listener(),
+  );
+}

@@ -1,0 +1,36 @@
+import type { Call } from '../context/call.js';
+import type { ChainObserver } from '../context/operator.js';
+import type { Failure } from '../outcome/outcome.js';
+import type { Guards } from '../registry/guards.js';
+import type { ProtectedMethod } from './protected-method.js';
+
+/** Starts the call at once. */
+export function callAsPromise(method: ProtectedMethod, call: Call<Guards>): Promise<unknown> {
+  return new Promise((resolve, reject) => void method.start(call, new PromiseCaller(method, call, resolve, reject)));
+}
+
+class PromiseCaller implements ChainObserver {
+  private value: unknown = undefined;
+
+  constructor(
+    private readonly method: ProtectedMethod,
+    private readonly call: Call<Guards>,
+    private readonly resolve: (value: unknown) => void,
+    private readonly reject: (error: unknown) => void,
+  ) {}
+
+  next(value: unknown): void {
+    this.value = value;
+  }
+
+  error(failure: Failure): void {
+    this.method.finish(this.call, failure);
+    if (failure.returned) this.resolve(failure.error);
+    else this.reject(failure.error);
+  }
+
+  complete(): void {
+    this.method.finish(this.call, undefined);
+    this.resolve(this.value);
+  }
+}

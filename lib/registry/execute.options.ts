@@ -1,0 +1,41 @@
+import { z } from 'zod';
+import { type BreakerOptions, breakerSchema } from '../breaker/breaker.options.js';
+import { type BulkheadOptions, bulkheadSchema } from '../bulkhead/bulkhead.options.js';
+import { type DeadlineOptions, deadlineSchema } from '../deadline/deadline.options.js';
+import type { FallbackHandler, FallbackOptions, FallbackSettings } from '../fallback/fallback.options.js';
+import { type RetryOptions, retrySchema } from '../retry/retry.options.js';
+import { callback, type Numeric, optionsOf, type Schema, withShorthand } from '../support/options.js';
+import type { MethodPolicies } from './method-policies.js';
+import { type Partitioned, partitionBySchema } from './partitions.options.js';
+
+/** The policies of one `execute`. Only those named apply; `true` takes the configured numbers. */
+export interface ExecuteOptions extends Partitioned {
+  retry?: RetryOptions | boolean;
+  breaker?: BreakerOptions | boolean;
+  bulkhead?: BulkheadOptions | boolean;
+  /** A bare number is `ms`. */
+  deadline?: DeadlineOptions | Numeric | boolean;
+  /** Called with the error. */
+  fallback?: FallbackHandler | (FallbackOptions & { handler: FallbackHandler });
+}
+
+function switchable<Output>(schema: Schema<Output>): Schema<Output | undefined> {
+  return withShorthand((value) => (value === true ? {} : value === false ? undefined : value), z.optional(schema));
+}
+
+const fallbackSchema: Schema<FallbackSettings> = withShorthand(
+  (value) => (typeof value === 'function' ? { handler: value } : value),
+  z.strictObject(
+    { handler: callback<FallbackHandler>(), when: z.optional(callback<NonNullable<FallbackOptions['when']>>()) },
+    'a function, or { handler, when }',
+  ),
+);
+
+export const executeSchema: Schema<MethodPolicies> = optionsOf({
+  retry: switchable(retrySchema),
+  breaker: switchable(breakerSchema),
+  bulkhead: switchable(bulkheadSchema),
+  deadline: switchable(deadlineSchema),
+  fallback: fallbackSchema,
+  partitionBy: partitionBySchema,
+});

@@ -1,0 +1,16 @@
+import type { GivenBreaker } from '../breaker/breaker.options.js';
+import type { BulkheadSettings } from '../bulkhead/bulkhead.options.js';
+import type { DeadlineSettings } from '../deadline/deadline.options.js';
+import type { FallbackSettings } from '../fallback/fallback.options.js';
+import type { GivenRetry } from '../retry/retry.options.js';
+import type { PartitionBy } from './partitions.options.js';
+
+/** The policies that one method asked for, with its own options for each. */
+export interface MethodPolicies {
+  retry?: GivenRetry;
+  breaker?: GivenBreaker;
+  bulkhead?: Partial<BulkheadSettings>;
+  deadline?: DeadlineSettings;
+  fallback?: FallbackSettings;
+  partitionBy?: PartitionBy;
+}
