@@ -1,0 +1,101 @@
+import {
+  type ConfigurableModuleAsyncOptions,
+  ConfigurableModuleBuilder,
+  type DynamicModule,
+  Inject,
+  Module,
+  type NestModule,
+  type OnApplicationShutdown,
+  type OnModuleDestroy,
+  type Provider,
+} from '@nestjs/common';
+import { DiscoveryModule, HttpAdapterHost } from '@nestjs/core';
+import { type BreakwaterOptions, breakwaterSchema, type BreakwaterSettings, SETTINGS } from './breakwater.options.js';
+import { CircuitHealthIndicator } from './health/circuit.health.js';
+import { serveHealth } from './health/health.route.js';
+import { InboundGate } from './inbound/gate.js';
+import { receiveHttp } from './inbound/http.js';
+import { InterceptorInstaller } from './inbound/interceptor.installer.js';
+import { RpcInterceptor } from './inbound/rpc.interceptor.js';
+import { Core } from './interceptor/core.js';
+import { OWNER_TOKEN } from './interceptor/ownership.js';
+import { PolicyExplorer } from './interceptor/policy.explorer.js';
+import { ResilienceInterceptor } from './interceptor/resilience.interceptor.js';
+import { DependencyRegistry } from './registry/dependency.registry.js';
+import { parseOptions } from './support/options.js';
+
+/** The options of `forRootAsync`: `useFactory`, or a `useClass` or `useExisting` that has `createBreakwaterOptions()`. */
+export type BreakwaterAsyncOptions = ConfigurableModuleAsyncOptions<BreakwaterOptions, 'createBreakwaterOptions'>;
+
+const { ConfigurableModuleClass: OptionsModule, MODULE_OPTIONS_TOKEN } =
+  new ConfigurableModuleBuilder<BreakwaterOptions>().setFactoryMethodName('createBreakwaterOptions').build();
+
+const providers: Provider[] = [
+  {
+    provide: SETTINGS,
+    inject: [MODULE_OPTIONS_TOKEN],
+    useFactory: (options: unknown) => parseOptions(breakwaterSchema, options, 'BreakwaterModule'),
+  },
+  { provide: Core, inject: [SETTINGS], useFactory: (settings: BreakwaterSettings) => new Core(settings) },
+  { provide: DependencyRegistry, inject: [Core], useFactory: (core: Core) => core.registry },
+  { provide: ResilienceInterceptor, inject: [Core], useFactory: (core: Core) => core.interceptor },
+  { provide: OWNER_TOKEN, useExisting: ResilienceInterceptor },
+  {
+    provide: InboundGate,
+    inject: [SETTINGS, Core],
+    useFactory: ({ inbound = {} }: BreakwaterSettings, core: Core) => new InboundGate(inbound, core.runtime),
+  },
+  CircuitHealthIndicator,
+  InterceptorInstaller,
+  PolicyExplorer,
+  RpcInterceptor,
+];
+
+/** Import it once, in the root module. It is global. */
+@Module({})
+export class BreakwaterModule implements NestModule, OnModuleDestroy, OnApplicationShutdown {
+  static forRoot(options: BreakwaterOptions = {}): DynamicModule {
+    return BreakwaterModule.around(OptionsModule.register(options));
+  }
+
+  static forRootAsync(options: BreakwaterAsyncOptions): DynamicModule {
+    return BreakwaterModule.around(OptionsModule.registerAsync(options));
+  }
+
+  private static around(source: DynamicModule): DynamicModule {
+    return {
+      module: BreakwaterModule,
+      global: true,
+      imports: [DiscoveryModule, ...(source.imports ?? [])],
+      providers: [...(source.providers ?? []), ...providers],
+      exports: [DependencyRegistry, ResilienceInterceptor, OWNER_TOKEN, CircuitHealthIndicator, InboundGate],
+    };
+  }
+
+  /** @internal */
+  constructor(
+    @Inject(SETTINGS) private readonly settings: BreakwaterSettings,
+    @Inject(Core) private readonly core: Core,
+    @Inject(InboundGate) private readonly gate: InboundGate,
+    @Inject(CircuitHealthIndicator) private readonly indicator: CircuitHealthIndicator,
+    @Inject(HttpAdapterHost) private readonly http: HttpAdapterHost,
+  ) {}
+
+  /** Nest calls this in an HTTP app, before it registers the routes. */
+  configure(): void {
+    const path = this.settings.health?.path;
+    if (path !== undefined) serveHealth(this.http.httpAdapter, path, this.indicator);
+    receiveHttp(this.http.httpAdapter, this.gate);
+  }
+
+  /** From here on no retry starts, and no timer keeps the process alive. */
+  onModuleDestroy(): void {
+    this.core.runtime.shutDown();
+  }
+
+  /** Completes the registry's streams. */
+  onApplicationShutdown(): void {
+    this.core.runtime.events.complete();
+    this.core.runtime.traffic.complete();
+  }
+}

@@ -1,0 +1,23 @@
+import { type HealthOptions, healthSchema } from './health/health.options.js';
+import { type InboundOptions, inboundSchema, type InboundSettings } from './inbound/inbound.options.js';
+import { type GivenPolicies, policyFields, type PolicyOptions } from './registry/dependency.options.js';
+import { optionsOf, type Schema } from './support/options.js';
+
+/** The options of `BreakwaterModule.forRoot`. */
+export interface BreakwaterOptions extends PolicyOptions {
+  inbound?: InboundOptions;
+  health?: HealthOptions;
+}
+
+export interface BreakwaterSettings extends GivenPolicies {
+  inbound?: InboundSettings;
+  health?: HealthOptions;
+}
+
+export const SETTINGS = Symbol('BreakwaterSettings');
+
+export const breakwaterSchema: Schema<BreakwaterSettings> = optionsOf({
+  ...policyFields,
+  inbound: inboundSchema,
+  health: healthSchema,
+});

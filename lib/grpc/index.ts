@@ -1,0 +1,1 @@
+export { breakwaterGrpc } from './grpc.interceptor.js';

@@ -1,0 +1,73 @@
+import { Attempt } from '../context/call.js';
+import { keyForRequest } from '../context/idempotency-key.js';
+import { InboundScope } from '../context/inbound-scope.js';
+import { ManualScope } from '../context/manual-scope.js';
+import type { Scope } from '../context/scope.js';
+import { Write } from '../context/writes.js';
+import { classify } from '../outcome/classify.js';
+import { KEY_HEADER } from '../outcome/headers.js';
+import { isIdempotentVerb } from '../outcome/http-errors.js';
+import { afterEarlierDelivery, Failure, type KnownRequest, type Outcome, wasTurnedAway } from '../outcome/outcome.js';
+import { contextHeaders } from './propagation.js';
+import { guardUserKey } from './repeat-guard.js';
+
+/** The part of a request that is the same for every HTTP client. */
+export interface OutgoingRequest {
+  readonly method: string;
+  readonly url: string;
+  readonly headers: {
+    has(name: string): boolean;
+    get(name: string): unknown;
+    set(name: string, value: string): unknown;
+  };
+}
+
+export function pathOf(url: string | URL): string {
+  return URL.parse(String(url), 'http://localhost')?.pathname ?? String(url);
+}
+
+/** The signals that stop a request, or the reading of its body after the method has returned it. */
+export function signalsOf(scope: Scope): AbortSignal[] {
+  const canBeCut = (owner: Scope): boolean =>
+    owner instanceof Attempt || owner instanceof ManualScope || (owner instanceof InboundScope && owner.cancellable);
+  return scope
+    .lineage()
+    .filter(canBeCut)
+    .map((owner) => owner.signal);
+}
+
+/** One request made inside a scope. It adds the scope's headers, and tells the scope what was sent and what came of it. */
+export class Exchange {
+  readonly request: KnownRequest;
+  private readonly write: Write | undefined;
+  private readonly forgetUserKey: (() => void) | undefined;
+
+  constructor(
+    private readonly scope: Scope,
+    { method, url, headers }: OutgoingRequest,
+  ) {
+    const verb = method.toUpperCase();
+    const idempotent = isIdempotentVerb(verb);
+    const userKey = String(headers.get(KEY_HEADER) ?? '').trim();
+    const added = contextHeaders(scope);
+    const key = idempotent || headers.has(KEY_HEADER) ? undefined : keyForRequest(scope, verb, pathOf(url));
+    if (key !== undefined) added[KEY_HEADER] = key;
+    if (!idempotent && userKey) this.forgetUserKey = guardUserKey(scope, `${verb} ${pathOf(url)}`, userKey);
+    for (const [name, value] of Object.entries(added)) if (!headers.has(name)) headers.set(name, value);
+
+    this.request = { idempotent, keyed: key !== undefined || userKey !== '', recorded: true };
+    this.write = idempotent ? undefined : new Write(scope, this.request.keyed);
+    scope.trail.lastRequest = this.request;
+  }
+
+  /** `subject` is the client's error, or its response with a failing status. */
+  fail(subject: unknown, given: Outcome = classify(subject), wasRedirected = false): void {
+    const { scope, request } = this;
+    // An abort that we caused is already known to the scope, with its real reason.
+    if (scope.cut) return;
+    const outcome = wasRedirected && !request.idempotent ? afterEarlierDelivery(given) : given;
+    this.write?.fail(outcome);
+    if (wasTurnedAway(outcome)) this.forgetUserKey?.();
+    scope.noteFailure(new Failure(subject, scope.resolve({ ...outcome, request })));
+  }
+}

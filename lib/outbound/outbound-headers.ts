@@ -1,0 +1,27 @@
+import { keyForRequest } from '../context/idempotency-key.js';
+import { activeScope } from '../context/storage.js';
+import { Write } from '../context/writes.js';
+import { KEY_HEADER } from '../outcome/headers.js';
+import { isIdempotentVerb } from '../outcome/http-errors.js';
+import { pathOf } from './exchange.js';
+import { contextHeaders } from './propagation.js';
+
+/** The request that the headers are for. */
+export interface OutboundRequest {
+  method: string;
+  url: string | URL;
+}
+
+/**
+ * The deadline, attempt and idempotency key of the current call, as headers for any client. Empty outside a call.
+ * Call it once per request. Given the request, it derives the key as `breakwaterFetch` does, and notes a write.
+ */
+export function outboundHeaders(request?: OutboundRequest): Record<string, string> {
+  const scope = activeScope();
+  if (!scope) return {};
+  const headers = contextHeaders(scope);
+  if (request && isIdempotentVerb(request.method)) return headers;
+  const key = keyForRequest(scope, request?.method.toUpperCase() ?? '', request ? pathOf(request.url) : '');
+  if (request) new Write(scope, key !== undefined);
+  return key === undefined ? headers : { ...headers, [KEY_HEADER]: key };
+}

@@ -1,0 +1,56 @@
+import { Attempt } from '../context/call.js';
+import type { Scope } from '../context/scope.js';
+import { Failure } from '../outcome/outcome.js';
+import { logger } from '../support/logger.js';
+
+// Some retries turn out to be unsafe only once they reach the request. These guards stop such a retry
+// before it sends, and the caller gets the failure of the attempt before it.
+
+const spentBodies = new WeakSet<object>();
+const warnedSites = new WeakSet<object>();
+
+/** A stream or a `Request` that was made outside the method can be sent only once. */
+export function guardOneShotBody(scope: Scope, body: object): void {
+  const attempts = retryableAttempts(scope);
+  const repeat = spentBodies.has(body) && attempts.find(({ number }) => number > 1);
+  if (repeat) stop(repeat, 'its request body was used up by the attempt before. Create the body inside the method.');
+  spentBodies.add(body);
+  for (const attempt of attempts) attempt.trail.fragile = true;
+}
+
+/**
+ * A key that the method or an SDK makes up afresh on each attempt protects nothing.
+ * Gives the function that forgets the key, for when its request is turned away.
+ */
+export function guardUserKey(scope: Scope, route: string, key: string): () => void {
+  const firstUses: Map<string, number>[] = [];
+  for (const attempt of retryableAttempts(scope).filter(({ call }) => !call.site.idempotent)) {
+    const byRoute = (attempt.call.trail.userKeys ??= new Map<string, Map<string, number>>());
+    const sent = byRoute.get(route) ?? new Map<string, number>();
+    if (!sent.has(key)) {
+      if (attempt.number > 1 && [...sent.values()].some((lastAttempt) => lastAttempt < attempt.number)) {
+        stop(
+          attempt,
+          'its Idempotency-Key changed between attempts. Send currentCall().idempotencyKey, or one of your own that is stable.',
+        );
+      }
+      firstUses.push(sent);
+    }
+    byRoute.set(route, sent.set(key, attempt.number));
+    attempt.trail.fragile = true;
+  }
+  return () => firstUses.forEach((sent) => sent.delete(key));
+}
+
+function retryableAttempts(scope: Scope): Attempt[] {
+  return scope.lineage().filter((owner): owner is Attempt => owner instanceof Attempt && owner.call.site.retries);
+}
+
+function stop(attempt: Attempt, reason: string): never {
+  const { site } = attempt.call;
+  const error = new Error(`${site.label} was not retried: ${reason}`);
+  if (!warnedSites.has(site)) logger.warn(error.message);
+  warnedSites.add(site);
+  attempt.cutOff(new Failure(error, { kind: 'local' }));
+  throw error;
+}
