@@ -1,0 +1,31 @@
+import { readEnvironment } from './environment.js';
+import { startSample } from './sample.js';
+import { MODES } from './services/fault-switch.js';
+
+const welcome = (url: string): string => `
+The shop is on ${url}
+
+Use it:
+  curl '${url}/search?q=rope'
+  curl ${url}/checkout -d id=order-1 -d cents=1999
+
+Break payments or search (${MODES.join(', ')}):
+  curl -X PUT ${url}/services/search/dead
+
+See what the shop makes of it:
+  curl ${url}/health
+  curl ${url}/dependencies
+
+Ctrl+C stops it.
+`;
+
+try {
+  const sample = await startSample({ ...readEnvironment(), logger: ['warn', 'error'] });
+  // Not enableShutdownHooks: the first of the three applications to close would end the process.
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => void sample.close());
+  console.log(welcome(sample.shop.url));
+} catch (error) {
+  const { code, port, message } = error as Error & { code?: string; port?: number };
+  console.error(code === 'EADDRINUSE' ? `Port ${port} is taken. Set PORT to another, or to 0 for any.` : message);
+  process.exitCode = 1;
+}

@@ -1,0 +1,31 @@
+import { BadGatewayException, Body, Controller, Get, HttpException, Post, Query } from '@nestjs/common';
+import type { Observable } from 'rxjs';
+import { type Order, orderSchema, type Receipt } from './order.js';
+import { PaymentsClient } from './payments.client.js';
+import { querySchema } from './query.js';
+import { SearchClient, type SearchResult } from './search.client.js';
+
+/** The routes that customers use. */
+@Controller()
+export class ShopController {
+  constructor(
+    private readonly payments: PaymentsClient,
+    private readonly catalogue: SearchClient,
+  ) {}
+
+  @Post('checkout')
+  async checkout(@Body({ schema: orderSchema }) order: Order): Promise<Receipt> {
+    try {
+      return await this.payments.charge(order);
+    } catch (cause) {
+      // An open circuit, a full bulkhead and a deadline are HttpExceptions already.
+      if (cause instanceof HttpException) throw cause;
+      throw new BadGatewayException('The payment is not confirmed. It is safe to send this order again.', { cause });
+    }
+  }
+
+  @Get('search')
+  search(@Query('q', { schema: querySchema }) query: string): Observable<SearchResult> {
+    return this.catalogue.find(query);
+  }
+}

@@ -1,0 +1,27 @@
+import { HttpModule } from '@nestjs/axios';
+import { type DynamicModule, Module } from '@nestjs/common';
+import { TerminusModule } from '@nestjs/terminus';
+import { BreakwaterModule } from 'nestjs-breakwater';
+import { PaymentsClient } from './payments.client.js';
+import { SearchClient } from './search.client.js';
+import { ServiceUrls } from './service-urls.js';
+import { ShopController } from './shop.controller.js';
+import { StatusController } from './status.controller.js';
+
+/** The application that the library protects. */
+@Module({
+  // The services are on loopback, which a proxy named in the environment could not reach.
+  imports: [HttpModule.register({ proxy: false }), TerminusModule],
+  controllers: [ShopController, StatusController],
+  providers: [PaymentsClient, SearchClient],
+})
+export class ShopModule {
+  static register(urls: ServiceUrls): DynamicModule {
+    return {
+      module: ShopModule,
+      // A short window, so that a circuit opens while you watch.
+      imports: [BreakwaterModule.forRoot({ defaults: { breaker: { windowCalls: 20 } } })],
+      providers: [{ provide: ServiceUrls, useValue: urls }],
+    };
+  }
+}

@@ -1,0 +1,126 @@
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { cp, mkdtemp, readFile, rm, symlink, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { promisify } from 'node:util';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterTest } from '../support/cleanup.js';
+import { freePort, startServer } from '../support/server.js';
+
+const SOURCES = [
+  'lib',
+  'sample-app',
+  'scripts',
+  'package.json',
+  'nest-cli.json',
+  'tsconfig.json',
+  'tsconfig.build.json',
+];
+const PATIENT = { timeout: 120_000 };
+
+// Built in a copy, because the build empties dist/, which other tests may be reading.
+let checkout: string;
+
+beforeAll(async () => {
+  checkout = await mkdtemp(join(tmpdir(), 'breakwater-sample-'));
+  for (const source of SOURCES) await cp(source, join(checkout, source), { recursive: true });
+  await symlink(resolve('node_modules'), join(checkout, 'node_modules'), 'junction');
+  await promisify(execFile)('npm run -s build:sample', { cwd: checkout, shell: true });
+}, 300_000);
+
+afterAll(() => rm(checkout, { recursive: true, force: true }));
+
+function run(script: 'main' | 'demo', env: Record<string, string> = {}) {
+  const child = spawn(process.execPath, [`sample-app/dist/${script}.js`], {
+    cwd: checkout,
+    env: { ...process.env, PORT: '0', REDIS_URL: '', NO_COLOR: '1', ...env },
+  });
+  afterTest(() => child.kill('SIGKILL'));
+  let output = '';
+  for (const stream of [child.stdout, child.stderr]) stream.setEncoding('utf8').on('data', (text) => (output += text));
+  const ended = once(child, 'close').then(([code]) => ({ code, output }));
+  const welcome = () =>
+    expect
+      .poll(() => output, PATIENT)
+      .toContain('Ctrl+C')
+      .then(() => output);
+  return { child, ended, welcome };
+}
+
+describe('npm run demo', PATIENT, () => {
+  it('plays the whole story, and exits', async () => {
+    const { code, output } = await run('demo').ended;
+
+    for (const line of [
+      /checkouts paid +10 of 10/,
+      /request 2 carried +attempt 2, \d+ ms left, key \w+/,
+      /charges made +1 for/,
+      /most slots in use +5 of 5/,
+      /searches answered live meanwhile +10 of 10/,
+      /requests that reached payments +0/,
+      /\/health +200 degraded, open: payments/,
+      /closed after 1 probe/,
+      /searches answered from the cache +10 of 10/,
+      /plain retry loops +243\n/,
+      /breakwaterFetch +3\n/,
+    ]) {
+      expect(output).toMatch(line);
+    }
+    expect(code).toBe(0);
+  });
+
+  it('exits with 1 when the shop has lost its idempotency key', async () => {
+    const file = join(checkout, 'sample-app/dist/shop/payments.client.js');
+    const original = await readFile(file, 'utf8');
+    afterTest(() => writeFile(file, original));
+    await writeFile(file, original.replace(/idempotencyKey: [^}]+/, ''));
+
+    expect(await run('demo').ended).toEqual({ code: 1, output: expect.stringContaining('The story did not happen') });
+  });
+});
+
+describe('npm start', PATIENT, () => {
+  it('listens on PORT, and prints curl lines that work', async () => {
+    const port = await freePort();
+    const lines = (await run('main', { PORT: String(port) }).welcome()).match(/curl .+/g) ?? [];
+
+    expect(lines).toHaveLength(5);
+    for (const line of lines) {
+      const [url = ''] = /http:[^\s']+/.exec(line) ?? [];
+      const form = [...line.matchAll(/-d (\S+)/g)].map(([, field]) => field).join('&');
+      const init = form ? { method: 'POST', body: new URLSearchParams(form) } : { method: /-X (\w+)/.exec(line)?.[1] };
+      expect(new URL(url).host).toBe(`127.0.0.1:${port}`);
+      expect((await fetch(url, init)).ok, line).toBe(true);
+    }
+  });
+
+  it.each(['SIGINT', 'SIGTERM'] as const)('stops cleanly on %s, with a call hanging', async (signal) => {
+    const { child, ended, welcome } = run('main');
+    const [url] = /http:\S+/.exec(await welcome()) ?? [];
+    await fetch(`${url}/services/search/hung`, { method: 'PUT' });
+    const hanging = fetch(`${url}/search?q=rope`).catch(() => undefined);
+    const slots = async () => ((await (await fetch(`${url}/dependencies`)).json()) as any).search.bulkhead.active;
+    await expect.poll(slots, PATIENT).toBe(1);
+
+    child.kill(signal);
+    expect(await ended).toEqual({ code: 0, output: expect.not.stringContaining('ERROR') });
+    await hanging;
+  });
+
+  it('says what to do when its port is taken', async () => {
+    const { port } = new URL((await startServer()).url);
+
+    expect(await run('main', { PORT: port }).ended).toEqual({
+      code: 1,
+      output: expect.stringContaining(`Port ${port} is taken. Set PORT`),
+    });
+  });
+
+  it.each(['http', '70000'])('says what to do when PORT is %s', async (PORT) => {
+    expect(await run('main', { PORT }).ended).toEqual({
+      code: 1,
+      output: expect.stringMatching(/^PORT must be .+\n$/),
+    });
+  });
+});

@@ -1,0 +1,18 @@
+import { DependencyRegistry } from 'nestjs-breakwater';
+import { expect, it } from 'vitest';
+import { Narrator } from '../../sample-app/src/demo/narrator.js';
+import { playStory } from '../../sample-app/src/demo/story.js';
+import { openShop } from './shop.js';
+
+// commands.test.ts plays the whole story. These show that it can fail.
+it.each([
+  [{ retry: { attempts: 1 } }, /checkouts paid: \d of 10/],
+  [{ bulkhead: { limit: 1000 } }, /most slots in use: \d+ of 1000/],
+])('the story stops where it is untrue, with payments set to %j', { timeout: 90_000 }, async (options, complaint) => {
+  const { sample } = await openShop();
+  sample.shop.app.get(DependencyRegistry).configure('payments', options);
+  const lines: string[] = [];
+
+  await expect(playStory(sample, new Narrator((line) => lines.push(line)))).rejects.toThrow(complaint);
+  expect(lines.at(-1)).toContain('✗');
+});
