@@ -61,9 +61,10 @@ export class Call<Guards = unknown> extends Scope {
     return (this.attempt = new Attempt(this, this.attempt.number + 1));
   }
 
+  /** Listeners run in the caller's async context, so that they find its span or request id. */
   emit(detail: CallEventDetail<BreakwaterEvent>): void {
     const { events } = this.site.runtime;
-    if (events.observed) events.emit(this.describe(detail));
+    if (events.observed) this.resume(() => events.emit(this.describe(detail)));
   }
 
   emitTraffic(detail: CallEventDetail<TrafficEvent>): void {
