@@ -1,0 +1,25 @@
+import CircuitBreaker from 'opossum';
+import { bodyOf, type Contender } from './contender.js';
+
+/** A breaker with a timeout and a limit on concurrency. It has no retries. */
+export const opossum: Contender = {
+  label: 'opossum',
+  provide(dependency, { attemptMs }) {
+    // Its own `abortController` is shared by all calls, so one timeout would abort the rest. Each gets a signal instead.
+    const request = (url: string): Promise<string> => bodyOf(fetch(url, { signal: AbortSignal.timeout(attemptMs) }));
+    const breaker = new CircuitBreaker(request, {
+      timeout: attemptMs,
+      errorThresholdPercentage: 50,
+      rollingCountTimeout: 10_000,
+      resetTimeout: 5000,
+      volumeThreshold: 10,
+      allowWarmUp: true,
+      capacity: 25,
+      // As in breakwater, a call refused for capacity is not held against the dependency.
+      errorFilter: (error: { code?: string }) => error.code === 'ESEMLOCKED',
+      rollingPercentilesEnabled: false,
+      enableSnapshots: false,
+    });
+    return { provide: dependency, useValue: { get: (url) => breaker.fire(url) } };
+  },
+};

@@ -1,0 +1,30 @@
+import { CONTENDERS } from '../contenders/index.js';
+import { refused, successRate } from '../measures.js';
+import type { Run } from '../records.js';
+import { percent } from '../report/format.js';
+import { failingAtRandom } from './random-failures.js';
+import { RATE, type Scenario, steadyLoad, TIMEOUTS } from './scenario.js';
+
+const CLIENTS = 50;
+const REQUESTS_EACH = 30;
+
+/** A breaker with few outcomes to judge can open by chance. One brownout shows that on some seeds; this counts it. */
+export const coldStart: Scenario = {
+  name: 'cold-start',
+  title: `${CLIENTS} new clients meet 30% failures`,
+  contenders: CONTENDERS,
+  timeouts: TIMEOUTS,
+  arrivals: steadyLoad(CLIENTS * REQUESTS_EACH, RATE, (index) => [`client-${Math.floor(index / REQUESTS_EACH)}`]),
+  createDependency: failingAtRandom(0.3),
+  judge: () => ({
+    columns: {
+      [`Circuits opened in their first ${REQUESTS_EACH} requests`]: (run) => `${openedCircuits(run)} of ${CLIENTS}`,
+      Succeeded: (run) => percent(successRate(run)),
+    },
+    targets: [],
+  }),
+};
+
+function openedCircuits(run: Run): number {
+  return new Set(refused(run).map(({ route }) => route[0])).size;
+}

@@ -1,0 +1,50 @@
+import type { TopLevelSpec } from 'vega-lite';
+import type { Contender, Timeouts } from '../contenders/contender.js';
+import type { Arrival, Hit, Run } from '../records.js';
+
+/** What the dependency does with a hit. It never answers if `afterMs` is `Infinity`. */
+export interface Answer {
+  readonly status: number;
+  readonly afterMs: number;
+}
+
+/** What breakwater set out to do, and what it did. */
+export interface Target {
+  readonly goal: string;
+  readonly measured: string;
+  readonly met: boolean;
+}
+
+/** A scenario's results. The table has a row for each run, and these columns after the contender's name. */
+export interface Findings {
+  readonly columns: Readonly<Record<string, (run: Run) => string>>;
+  readonly targets: readonly Target[];
+  readonly chart?: TopLevelSpec;
+}
+
+/** A load, a fault and the way to judge the outcome. */
+export interface Scenario {
+  /** For the command line and the chart's file. */
+  readonly name: string;
+  readonly title: string;
+  readonly contenders: readonly Contender[];
+  readonly timeouts: Timeouts;
+  /** The size of the service's connection pool. Default: no limit. */
+  readonly connections?: number;
+  /** In order of time. */
+  readonly arrivals: readonly Arrival[];
+  /** Makes a simulated dependency. Each contender gets its own. */
+  createDependency(seed: number): (hit: Hit) => Answer;
+  judge(runs: readonly Run[]): Findings;
+}
+
+/** The time limits of most scenarios. */
+export const TIMEOUTS: Timeouts = { callMs: 2000, attemptMs: 500 };
+
+/** Requests a second to each contender: low enough that six of them leave two cores mostly idle. */
+export const RATE = 80;
+
+/** `count` evenly spaced requests, at `rate` a second. */
+export function steadyLoad(count: number, rate: number, routeOf: (index: number) => string[]): Arrival[] {
+  return Array.from({ length: count }, (_, index) => ({ dueMs: (index * 1000) / rate, route: routeOf(index) }));
+}
