@@ -28,8 +28,10 @@ async function save(folder: string, file: string, content: string): Promise<void
 print(`Seed ${seed}. ${hardwareLine()}.\n`);
 for (const [index, scenario] of scenarios.entries()) {
   const loadTime = seconds(scenario.arrivals.at(-1)?.dueMs ?? 0, 0);
-  console.error(`[${index + 1}/${scenarios.length}] ${scenario.name}: starting up, then ${loadTime} of load\n`);
-  const runs = await runScenario(scenario, seed);
+  const runs = await runScenario(scenario, seed, (heat) => {
+    const labels = heat.map(({ label }) => label).join('; ');
+    console.error(`[${index + 1}/${scenarios.length}] ${scenario.name}, ${loadTime} of load: ${labels}\n`);
+  });
   const result = { scenario, runs, ...scenario.judge(runs) };
   results.push(result);
   print(scenarioSection(result));

@@ -32,4 +32,6 @@ export interface Run {
   readonly contender: Contender;
   readonly requests: readonly UserRequest[];
   readonly hits: readonly Hit[];
+  /** The p99 of how late its service's event loop ran. */
+  readonly serviceLagMs: number;
 }

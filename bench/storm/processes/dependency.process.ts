@@ -35,10 +35,10 @@ async function listen(answer: (hit: Hit) => Answer): Promise<string> {
 }
 
 const commands = {
-  /** Starts a server for each contender, and gives their URLs. */
-  async listen({ scenario, seed }: { scenario: string; seed: number }): Promise<string[]> {
-    const { contenders, createDependency } = scenarioNamed(scenario);
-    return Promise.all(contenders.map(() => listen(createDependency(seed))));
+  /** Starts `count` servers, one for each contender, and gives their URLs. */
+  async listen({ scenario, seed, count }: { scenario: string; seed: number; count: number }): Promise<string[]> {
+    const { createDependency } = scenarioNamed(scenario);
+    return Promise.all(Array.from({ length: count }, () => listen(createDependency(seed))));
   },
 
   async startAt(atMs: number): Promise<void> {

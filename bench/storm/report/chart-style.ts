@@ -10,10 +10,17 @@ export const CHART_STYLE: Config = {
   padding: 16,
   font: 'Helvetica, Arial, sans-serif',
   view: { stroke: null },
-  title: { anchor: 'start', fontSize: 18, subtitleFontSize: 13, subtitleColor: COLORS.note, subtitlePadding: 6 },
+  title: {
+    anchor: 'start',
+    fontSize: 18,
+    subtitleFontSize: 13,
+    subtitleColor: COLORS.note,
+    subtitlePadding: 6,
+    offset: 14,
+  },
   axis: { labelFontSize: 11, titleFontSize: 12, titleFontWeight: 'normal', grid: false, tickCount: 5 },
   header: { title: null, labelFontSize: 13, labelFontWeight: 'bold', labelAnchor: 'start', labelPadding: 4 },
-  legend: { title: null, orient: 'top', labelFontSize: 13, labelLimit: 400, columnPadding: 24 },
+  legend: { title: null, orient: 'bottom', labelFontSize: 13, labelLimit: 400, columnPadding: 24 },
 };
 
 /** The words on a chart that has a panel for each contender. */

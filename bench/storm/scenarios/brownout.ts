@@ -5,7 +5,7 @@ import { timelineChart } from '../report/timeline-chart.js';
 import { failingAtRandom } from './random-failures.js';
 import { RATE, type Scenario, steadyLoad, TIMEOUTS } from './scenario.js';
 
-const SECONDS = 30;
+const SECONDS = 25;
 const TARGET_LOAD = 1.15;
 
 /** Too few failures for a breaker, so only a budget limits the retries. They start with the first request. */
@@ -18,6 +18,7 @@ export const brownout: Scenario = {
   createDependency: failingAtRandom(0.3),
   judge(runs) {
     const ours = runOf(runs);
+    const refusals = refused(ours).length;
     return {
       columns: {
         Load: (run) => factor(loadFactor(run)),
@@ -26,9 +27,10 @@ export const brownout: Scenario = {
       },
       targets: [
         {
-          goal: `load at most ${factor(TARGET_LOAD)}`,
-          measured: `${factor(loadFactor(ours))}, and ${percent(successRate(ours))} succeed`,
-          met: loadFactor(ours) <= TARGET_LOAD,
+          goal: `load at most ${factor(TARGET_LOAD)}, with the circuit closed`,
+          measured: `${factor(loadFactor(ours))}; ${percent(successRate(ours))} succeed, ${refusals} refused`,
+          // A circuit that opens by chance lowers the load too, and that is no success.
+          met: loadFactor(ours) <= TARGET_LOAD && refusals === 0,
         },
       ],
       chart: timelineChart(runs, {

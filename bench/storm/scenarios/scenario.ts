@@ -28,6 +28,8 @@ export interface Scenario {
   readonly name: string;
   readonly title: string;
   readonly contenders: readonly Contender[];
+  /** How many of them run side by side: fewer where milliseconds decide, to leave the CPU idle. Default: all. */
+  readonly atOnce?: number;
   readonly timeouts: Timeouts;
   /** The size of the service's connection pool. Default: no limit. */
   readonly connections?: number;
@@ -41,7 +43,7 @@ export interface Scenario {
 /** The time limits of most scenarios. */
 export const TIMEOUTS: Timeouts = { callMs: 2000, attemptMs: 500 };
 
-/** Requests a second to each contender: low enough that six of them leave two cores mostly idle. */
+/** Requests a second to each contender: low enough that six of them fit on two cores. */
 export const RATE = 80;
 
 /** `count` evenly spaced requests, at `rate` a second. */

@@ -10,7 +10,7 @@ const CONNECTIONS = 50;
 const SEARCH_RATE = 40;
 const PAYMENTS_RATE = 40;
 const SERVICE_MS = 50;
-const HANG = { label: 'payments hangs', fromMs: 12_000, toMs: 24_000 };
+const HANG = { label: 'payments hangs', fromMs: 11_000, toMs: 20_000 };
 const SECONDS = HANG.toMs / 1000;
 const TARGET_SLOWDOWN = 1.2;
 
@@ -19,6 +19,7 @@ export const sharedPool: Scenario = {
   name: 'shared-pool',
   title: `Payments hangs, and shares ${CONNECTIONS} connections with search`,
   contenders: CONTENDERS,
+  atOnce: 3,
   // Long enough that a timeout alone cannot save the pool: 40 payments a second would hold 60 connections.
   timeouts: { callMs: 3000, attemptMs: 1500 },
   connections: CONNECTIONS,
