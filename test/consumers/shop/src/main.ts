@@ -1,0 +1,22 @@
+import { ExpressAdapter } from '@nestjs/platform-express';
+import { FastifyAdapter } from '@nestjs/platform-fastify';
+import { entriesShareOneCore, grpcEntryLoads } from './entries.check.js';
+import { headersAndHealth } from './http.check.js';
+import { everyKindOfMethodIsRefused, everyKindOfMethodRetries } from './methods.check.js';
+import { errorCrossesTcp } from './tcp.check.js';
+
+/** The argument is the overall status that this app's Terminus gives while a circuit is open. */
+async function main(statusWhileOpen: string) {
+  // A Promise that never settles ends the process quietly, and that must not pass.
+  process.exitCode = 1;
+  await everyKindOfMethodRetries();
+  await everyKindOfMethodIsRefused();
+  await headersAndHealth(new ExpressAdapter(), statusWhileOpen);
+  await headersAndHealth(new FastifyAdapter(), statusWhileOpen);
+  await errorCrossesTcp();
+  await entriesShareOneCore();
+  grpcEntryLoads();
+  process.exitCode = 0;
+}
+
+void main(process.argv[2]);
