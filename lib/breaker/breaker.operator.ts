@@ -41,7 +41,6 @@ class Trial implements ChainObserver, Admission {
   readonly breaker: Breaker;
   private readonly attempt: Attempt;
   private judged = false;
-  private nestedVerdict: Verdict | undefined = undefined;
 
   constructor(
     private readonly call: Call<BreakerGuards>,
@@ -95,9 +94,9 @@ class Trial implements ChainObserver, Admission {
     const now = this.call.site.runtime.clock.now();
     const { slowCallMs = Infinity } = this.breaker.settings;
     const verdict = given === 'success' && now - this.attempt.startedAt > slowCallMs ? 'failure' : given;
-    if (this.outer) this.outer.nestedVerdict = verdict;
+    if (this.outer) this.outer.attempt.nestedVerdict = verdict;
     // One request that passes through two methods of a dependency is one outcome.
-    const counted = verdict === this.nestedVerdict && this.permit.name === 'closed';
+    const counted = verdict === this.attempt.nestedVerdict && this.permit.name === 'closed';
     if (!counted) this.breaker.record(this.permit, verdict, now);
   }
 }

@@ -18,7 +18,9 @@ export function bulkheadOperator(): PolicyOperator {
   return (source) =>
     stage<BulkheadGuards>((call, downstream) => {
       const outer = outerSlot(call);
-      const slot = call.guards.bulkhead.tryAcquire(outer);
+      const { bulkhead } = call.guards;
+      // An attempt that was held for its first subscriber comes by twice, and must not queue behind its own nested call.
+      const slot = bulkhead.regain(call.attempt.slot) ?? bulkhead.tryAcquire(outer);
       if (slot) subscribeFor(call, source, new SlotHolder(call, slot, downstream));
       else new QueuedAttempt(call, source, downstream).join(outer);
     });

@@ -54,6 +54,13 @@ export class Bulkhead {
     return this.active < this.limit ? this.take() : undefined;
   }
 
+  /** Takes back a released slot that a borrower has kept from the pool. */
+  regain(slot: unknown): Slot | undefined {
+    if (!(slot instanceof Slot) || !slot.lent) return undefined;
+    slot.released = false;
+    return slot;
+  }
+
   enqueue(applicant: Applicant, outer: Slot | undefined): Ticket | undefined {
     if (this.queue.size >= this.settings.queue || this.settings.maxWaitMs === 0) return undefined;
     const ticket: Ticket = { applicant, inQueue: undefined, atLender: undefined };

@@ -102,6 +102,8 @@ export class Attempt extends Scope {
   followsDoubt = false;
   waiter: Waiter | undefined = undefined;
   admission: Admission | undefined = undefined;
+  /** The breaker's verdict on the last nested call to the same dependency. */
+  nestedVerdict: string | undefined = undefined;
   /** The bulkhead's slot, for nested calls to borrow. */
   slot: object | undefined = undefined;
   /** The body's Promise has not settled. Unlike an Observable, it cannot be made to stop. */

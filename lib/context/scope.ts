@@ -64,7 +64,7 @@ export class Scope implements TimerTarget {
   }
 
   remainingMs(now: number): number {
-    return Math.max(0, (this.bindingLimit?.expiresAt ?? Infinity) - now);
+    return this.cut ? 0 : Math.max(0, (this.bindingLimit?.expiresAt ?? Infinity) - now);
   }
 
   open(parent: Scope | undefined): void {

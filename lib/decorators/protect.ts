@@ -1,8 +1,8 @@
 import { Inject } from '@nestjs/common';
-import { type Observable, throwError } from 'rxjs';
-import { UndecidedResult } from '../context/undecided-result.js';
+import type { Observable } from 'rxjs';
+import { failedResult } from '../context/failed-result.js';
 import { type AnyMethod, type MethodDefinition, ownDefinition, type PolicyUse } from '../interceptor/definitions.js';
-import { kindOf } from '../interceptor/method-kind.js';
+import { kindOf } from '../context/method-kind.js';
 import { findOwner, OWNER, type Owner, OWNER_TOKEN } from '../interceptor/ownership.js';
 import { BreakwaterConfigError } from '../support/options.js';
 import type { UserValue } from '../support/shapes.js';
@@ -14,8 +14,9 @@ export type AsyncMethod = (...args: UserValue[]) => PromiseLike<unknown> | Obser
 export type PolicyDecorator = <Method>(
   target: object,
   key: string | symbol,
-  descriptor: TypedPropertyDescriptor<Method> & (Method extends AsyncMethod ? unknown : MustReturnPromiseOrObservable),
-) => void;
+  // Optional, so that `applyDecorators` accepts it.
+  descriptor?: TypedPropertyDescriptor<Method>,
+) => Method extends AsyncMethod ? void : MustReturnPromiseOrObservable;
 
 /** What the compiler names when a synchronous method is decorated. */
 export interface MustReturnPromiseOrObservable {
@@ -24,7 +25,7 @@ export interface MustReturnPromiseOrObservable {
 
 /** Records one decorator. The first on a method also wraps it, whichever that is. */
 export function protect(decorator: PolicyUse['decorator'], args: readonly unknown[]): PolicyDecorator {
-  return (target: object, key: string | symbol, descriptor: PropertyDescriptor | undefined): void => {
+  const decorate = (target: object, key: string | symbol, descriptor?: PropertyDescriptor): void => {
     if (typeof target === 'function' || typeof descriptor?.value !== 'function') {
       const owner = typeof target === 'function' ? target : target.constructor;
       throw new BreakwaterConfigError(
@@ -35,6 +36,7 @@ export function protect(decorator: PolicyUse['decorator'], args: readonly unknow
     const definition = ownDefinition(target).methods.get(key) ?? wrap(target, key, descriptor);
     definition.uses.unshift({ decorator, args });
   };
+  return decorate as PolicyDecorator;
 }
 
 function wrap(prototype: object, key: string | symbol, descriptor: PropertyDescriptor): MethodDefinition {
@@ -48,7 +50,7 @@ function wrap(prototype: object, key: string | symbol, descriptor: PropertyDescr
       if (!this || !owner) throw unowned(`${prototype.constructor.name}.${String(key)}`);
       return owner.call(definition, this, args);
     } catch (error) {
-      return failedResult(definition, error);
+      return failedResult(kind, error);
     }
   }
 
@@ -70,14 +72,5 @@ function unowned(label: string): Error {
     label,
     'no application owns this instance, so its policies cannot run. Let Nest create it and call it after its constructor, ' +
       'pass it to registry.attach(instance), or in a unit test use withPolicies(instance) from nestjs-breakwater/testing.',
-  );
-}
-
-function failedResult({ kind }: MethodDefinition, error: unknown): unknown {
-  if (kind === 'promise') return Promise.reject(error);
-  if (kind === 'observable') return throwError(() => error);
-  return new UndecidedResult(
-    (subscriber) => subscriber.error(error),
-    (listener) => listener(),
   );
 }

@@ -12,7 +12,7 @@ import { isFailedResponse } from '../outcome/responses.js';
 import type { DependencyState } from '../registry/dependency.js';
 import type { Guards } from '../registry/guards.js';
 import { reportCallback } from '../support/user-callback.js';
-import type { MethodKind } from './method-kind.js';
+import type { MethodKind } from '../context/method-kind.js';
 
 export interface Body {
   kind: MethodKind;
@@ -104,6 +104,7 @@ class BodyRun implements Waiter {
     attempt.holdsObservable = false;
     attempt.waiter = undefined;
     attempt.clearLimit();
+    this.call.clearLimit();
     this.downstream.error(HELD);
   }
 

@@ -1,4 +1,4 @@
-import type { MethodKind } from './method-kind.js';
+import type { MethodKind } from '../context/method-kind.js';
 
 export type AnyMethod = (this: unknown, ...args: unknown[]) => unknown;
 

@@ -15,7 +15,7 @@ import type { MethodPolicies } from '../registry/method-policies.js';
 import { toPartitionKey } from '../registry/partitions.js';
 import { type Body, bodyStage } from './body.js';
 import { buildChain } from './chain.js';
-import type { MethodKind } from './method-kind.js';
+import type { MethodKind } from '../context/method-kind.js';
 
 export interface MethodSpec {
   readonly name: string;

@@ -8,7 +8,7 @@ import type { DependencyState } from '../registry/dependency.js';
 import type { MethodPolicies } from '../registry/method-policies.js';
 import { type MethodDefinition, methodsOf } from './definitions.js';
 import { dispatch } from './dispatch.js';
-import { kindOf } from './method-kind.js';
+import { kindOf } from '../context/method-kind.js';
 import { setOwner } from './ownership.js';
 import { type MethodSpec, ProtectedMethod } from './protected-method.js';
 import { readDecorators } from './read-decorators.js';

@@ -2,7 +2,7 @@ import type { CallHandler, ExecutionContext } from '@nestjs/common';
 import { Observable, Subscription } from 'rxjs';
 import type { InboundScope } from '../context/inbound-scope.js';
 import { scopeStorage } from '../context/storage.js';
-import { kindOf } from './method-kind.js';
+import { kindOf } from '../context/method-kind.js';
 
 /** Runs a route's handler in its request's scope, and answers in its place if the scope is cut off. */
 export function runHandler(scope: InboundScope, context: ExecutionContext, next: CallHandler): Observable<unknown> {

@@ -19,8 +19,7 @@ export class Declarations {
       for (const [option, value] of Object.entries(policies[policy] ?? {})) {
         const otherPlace = places.get(`${policy}.${option}`);
         if (otherPlace === undefined) places.set(`${policy}.${option}`, place);
-        // By text, since an inline predicate is a new function each time `execute` is called.
-        else if (String(declared[option]) !== String(value)) {
+        else if (!agree(declared[option], value, otherPlace === place)) {
           throw new BreakwaterConfigError(
             place,
             `sets the ${policy}'s "${option}" to ${inspect(value)}, but ${otherPlace} sets it to ${inspect(declared[option])}, ` +
@@ -36,4 +35,9 @@ export class Declarations {
       places,
     );
   }
+}
+
+/** An inline predicate is a new function each time one place calls `execute`, so there its text is compared. */
+function agree(one: unknown, other: unknown, samePlace: boolean): boolean {
+  return one === other || (samePlace && String(one) === String(other));
 }

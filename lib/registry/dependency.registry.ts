@@ -1,6 +1,8 @@
 import type { Observable } from 'rxjs';
 import type { CurrentCall } from '../context/current-call.js';
 import type { BreakwaterEvent, TrafficEvent } from '../context/events.js';
+import { failedResult } from '../context/failed-result.js';
+import { kindOf } from '../context/method-kind.js';
 import { callback, parseOptions } from '../support/options.js';
 import type { DependencyTable } from './dependency-table.js';
 import type { DependencyState } from './dependency.js';
@@ -68,11 +70,15 @@ export class DependencyRegistry {
   ): Promise<Result>;
   execute(name: string, work: (call: CurrentCall) => unknown, policies?: ExecuteOptions): unknown {
     const place = `registry.execute(${JSON.stringify(name)})`;
-    const parsed = parseOptions(executeSchema, policies, place);
-    parseOptions(workSchema, work, place);
-    const dependency = this.table.getOrAdd(parseOptions(nameSchema, name, place));
-    dependency.declare(parsed, place);
-    return this.runner.execute(dependency, work, parsed);
+    try {
+      const parsed = parseOptions(executeSchema, policies, place);
+      parseOptions(workSchema, work, place);
+      const dependency = this.table.getOrAdd(parseOptions(nameSchema, name, place));
+      dependency.declare(parsed, place);
+      return this.runner.execute(dependency, work, parsed);
+    } catch (error) {
+      return failedResult(kindOf(work), error);
+    }
   }
 
   /** Makes the decorators work on an instance that Nest did not create. Gives the instance back. */

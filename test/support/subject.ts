@@ -9,7 +9,7 @@ import {
   Fallback,
   Retry,
 } from 'nestjs-breakwater';
-import { from, lastValueFrom, type Observable } from 'rxjs';
+import { from, lastValueFrom, Observable } from 'rxjs';
 import { bootService } from './app.js';
 import { fakeClock } from './time.js';
 
