@@ -3,7 +3,7 @@ import { startSample } from './sample.js';
 import { MODES } from './services/fault-switch.js';
 
 const welcome = (url: string): string => `
-The shop is on ${url}
+The shop is up. Watch it live at ${url}
 
 Use it:
   curl '${url}/search?q=rope'

@@ -98,6 +98,7 @@ describe('bad input gets 400 and a remedy', () => {
     ['GET', '/search?q=a&q=b', /one query/],
     ['GET', `/search?q=${'x'.repeat(101)}`, /1 to 100 characters/],
     ['PUT', '/services/constructor/dead', /Use one of: payments, search/],
+    ['PUT', '/traffic/lots', /Use one of: on, off/],
     ['PUT', '/services/search/asleep', /Use one of: healthy, slow/],
   ])('%s %s', async (method, path, remedy) => {
     const { ask } = await openShop();

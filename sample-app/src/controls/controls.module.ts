@@ -1,11 +1,25 @@
-import { type DynamicModule, Module } from '@nestjs/common';
+import { fileURLToPath } from 'node:url';
+import { type DynamicModule, Module, type NestModule } from '@nestjs/common';
+import { HttpAdapterHost } from '@nestjs/core';
+import type { ExpressAdapter } from '@nestjs/platform-express';
 import { FaultSwitches } from '../services/fault-switch.js';
 import { ControlsController } from './controls.controller.js';
+import { Customers } from './customers.js';
+import { Journal } from './journal.js';
+import { Timeline } from './timeline.js';
 
-/** What makes the shop a playground. A real application has none of it. */
-@Module({ controllers: [ControlsController] })
-export class ControlsModule {
+const PAGE_FOLDER = fileURLToPath(new URL('../../public', import.meta.url));
+
+/** What makes the shop a playground: the switches and the live page. A real application has none of it. */
+@Module({ controllers: [ControlsController], providers: [Customers, Journal, Timeline] })
+export class ControlsModule implements NestModule {
   static register(switches: FaultSwitches): DynamicModule {
     return { module: ControlsModule, providers: [{ provide: FaultSwitches, useValue: switches }] };
+  }
+
+  constructor(private readonly host: HttpAdapterHost<ExpressAdapter>) {}
+
+  configure(): void {
+    this.host.httpAdapter.useStaticAssets(PAGE_FOLDER, {});
   }
 }
