@@ -22,6 +22,8 @@ import { OWNER_TOKEN } from './interceptor/ownership.js';
 import { PolicyExplorer } from './interceptor/policy.explorer.js';
 import { ResilienceInterceptor } from './interceptor/resilience.interceptor.js';
 import { DependencyRegistry } from './registry/dependency.registry.js';
+import { MemoryStore } from './store/memory.store.js';
+import { STORE } from './store/store.js';
 import { parseOptions } from './support/options.js';
 
 /** The options of `forRootAsync`: `useFactory`, or a `useClass` or `useExisting` that has `createBreakwaterOptions()`. */
@@ -45,6 +47,7 @@ const providers: Provider[] = [
     inject: [SETTINGS, Core],
     useFactory: ({ inbound = {} }: BreakwaterSettings, core: Core) => new InboundGate(inbound, core.runtime),
   },
+  { provide: STORE, inject: [SETTINGS], useFactory: ({ store }: BreakwaterSettings) => store ?? new MemoryStore() },
   CircuitHealthIndicator,
   InterceptorInstaller,
   PolicyExplorer,
@@ -68,7 +71,7 @@ export class BreakwaterModule implements NestModule, OnModuleDestroy, OnApplicat
       global: true,
       imports: [DiscoveryModule, ...(source.imports ?? [])],
       providers: [...(source.providers ?? []), ...providers],
-      exports: [DependencyRegistry, ResilienceInterceptor, OWNER_TOKEN, CircuitHealthIndicator, InboundGate],
+      exports: [DependencyRegistry, ResilienceInterceptor, OWNER_TOKEN, CircuitHealthIndicator, InboundGate, STORE],
     };
   }
 

@@ -48,6 +48,12 @@ export type {
   WithheldReason,
 } from './context/events.js';
 
+export { IdempotencyError, type IdempotencyErrorCode } from './idempotency/idempotency.error.js';
+export { Idempotent } from './idempotency/idempotent.decorator.js';
+export type { IdempotentOptions } from './idempotency/idempotent.options.js';
+export { MemoryStore, type MemoryStoreOptions } from './store/memory.store.js';
+export type { BreakwaterStore } from './store/store.js';
+
 export type { InboundOptions, RequestPredicate } from './inbound/inbound.options.js';
 export { RpcInterceptor } from './inbound/rpc.interceptor.js';
 export { type AxiosLike, breakwaterAxios } from './outbound/axios.js';

@@ -1,0 +1,173 @@
+import type { CallHandler } from '@nestjs/common';
+import { Observable, type Subscriber, type Subscription } from 'rxjs';
+import { detached } from '../context/call-context.js';
+import { Scope } from '../context/scope.js';
+import { activeScope, scopeStorage } from '../context/storage.js';
+import { BreakwaterError } from '../outcome/errors.js';
+import type { Failure } from '../outcome/outcome.js';
+import { askWhether } from '../support/user-callback.js';
+import { keepValue } from './late-value.js';
+import type { Lock } from './lock.js';
+import type { Answer } from './record.js';
+import { Recorder, type RecorderListener } from './recorder.js';
+import { type HttpResponse, whenOver } from './response.js';
+import type { Route } from './route.js';
+
+/** How long a response may still take to be written once its caller has gone and its handler has ended. */
+const WRITE_GRACE_MS = 2000;
+
+type Result = { readonly value: unknown } | { readonly error: unknown };
+
+/**
+ * The request that holds a key. It ends its lock when three things are over: the handler with its policies,
+ * the handler's body, which a deadline does not stop, and the response.
+ */
+export class FirstRun extends Scope implements RecorderListener {
+  private started = false;
+  private working = 0;
+  private usesResponse = false;
+  private emitted: Result | undefined = undefined;
+  private result: Result | undefined = undefined;
+  private lateResult: Result | undefined = undefined;
+  /** The response, if there is one, was not made from the body's result. */
+  private overtaken = false;
+  private sent: { readonly status: number; readonly answer: Answer } | undefined = undefined;
+  private releases = false;
+  private isResponseOver = false;
+  private isSettled = false;
+  private grace: NodeJS.Timeout | undefined = undefined;
+  private handling: Subscription | undefined = undefined;
+
+  constructor(
+    readonly route: Route,
+    private readonly lock: Lock,
+    private readonly response: HttpResponse,
+    private readonly routeClass: object,
+  ) {
+    super();
+  }
+
+  run(next: CallHandler, parent: Scope | undefined): Observable<unknown> {
+    return new Observable((subscriber) => {
+      this.open(parent);
+      new Recorder(this.response, this.route.settings.maxBodyBytes, this).start();
+      void whenOver(this.response).then(() => {
+        this.isResponseOver = true;
+        this.settle();
+      });
+      this.handling = scopeStorage.run(this, () => this.handle(next, subscriber));
+      // The handler is left to finish when its caller goes, since that caller will be back for the result.
+      return () => {
+        this.overtaken ||= !this.result;
+        if (this.cut) this.stopHandler();
+      };
+    });
+  }
+
+  onBodyStart(args: unknown[]): void {
+    this.started = true;
+    this.usesResponse ||= args.includes(this.response);
+  }
+
+  /** The body's Promise, which nothing can stop. */
+  waitFor(work: Promise<unknown>): void {
+    this.working++;
+    const done = (): void => {
+      this.working--;
+      this.settle();
+    };
+    work.then((value) => {
+      if (this.result) this.lateResult = { value };
+      done();
+    }, done);
+  }
+
+  onHead(): boolean {
+    // A handler that takes the response may write it before it returns.
+    this.overtaken ||= !this.result && !this.usesResponse;
+    return !this.overtaken && !this.releases;
+  }
+
+  onEnd(status: number, answer: Answer): void {
+    this.sent ??= { status, answer };
+    this.settle();
+  }
+
+  /** The request's own scope turns failures into advice for the caller. */
+  override noteFailure(failure: Failure): void {
+    this.enclosing?.noteFailure(failure);
+  }
+
+  protected override onCut(): void {
+    this.overtaken ||= !this.result;
+  }
+
+  private handle(next: CallHandler, subscriber: Subscriber<unknown>): Subscription {
+    return next.handle().subscribe({
+      next: (value) => {
+        this.emitted = { value };
+        subscriber.next(value);
+      },
+      error: (error: unknown) => {
+        this.conclude({ error });
+        subscriber.error(error);
+      },
+      complete: () => {
+        this.conclude(this.emitted ?? { value: undefined });
+        subscriber.complete();
+      },
+    });
+  }
+
+  /** A deadline that cut the request off stops an Observable. A body that has not started may yet, after its pipes. */
+  private stopHandler(): void {
+    if (this.result || !this.started || this.working > 0) return;
+    this.handling?.unsubscribe();
+    this.conclude(this.emitted ?? { error: this.cut?.error });
+  }
+
+  private conclude(result: Result): void {
+    this.result = result;
+    this.overtaken ||= this.working > 0;
+    this.releases = 'error' in result && this.didNothing(result.error);
+    this.settle();
+  }
+
+  private settle(isGraceOver = false): void {
+    if (this.isSettled || !this.result || this.working > 0) return;
+    this.end();
+    if (!this.releases && !this.sent && !isGraceOver && !(this.isResponseOver && this.overtaken)) {
+      if (this.isResponseOver)
+        this.grace ??= detached(() => setTimeout(() => this.settle(true), WRITE_GRACE_MS).unref());
+      return;
+    }
+    this.isSettled = true;
+    clearTimeout(this.grace);
+    if (this.releases) this.lock.release();
+    else this.lock.finish(this.answer(this.lateResult ?? this.result));
+  }
+
+  private didNothing(error: unknown): boolean {
+    const { hasFallback, settings } = this.route;
+    // A pipe or one of the route's own policies refused it. A fallback that threw, though, has run.
+    if (!this.started) return !hasFallback || error instanceof BreakwaterError;
+    if (this.overtaken || !settings.releaseWhen) return false;
+    return askWhether('releaseWhen', settings.releaseWhen, error) === true;
+  }
+
+  private answer(result: Result): Answer {
+    const { sent, route } = this;
+    if ('error' in result) return sent?.answer ?? { kind: 'unknown' };
+    if (sent && (!this.overtaken || sent.status < 400)) return sent.answer;
+    // Its result is not all of its answer: it may have set a status or written a body.
+    if (this.usesResponse) return { kind: 'not-kept' };
+    return keepValue(result.value, route.settings.maxBodyBytes, route.isIntercepted(this.routeClass));
+  }
+}
+
+/** The first run of this route that the running code belongs to. */
+export function activeRun(site: Route['site']): FirstRun | undefined {
+  return activeScope()
+    ?.lineage()
+    .find((scope): scope is FirstRun => scope instanceof FirstRun && scope.route.site === site);
+}

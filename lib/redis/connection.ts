@@ -1,0 +1,96 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { reasonOf, StoreError } from '../store/store.js';
+import type { Clock } from '../support/clock.js';
+import type { Script } from './script.js';
+
+/** What is used of an ioredis `Redis` or `Cluster`. */
+export interface RedisClient {
+  readonly status: string;
+  connect(): Promise<unknown>;
+  eval(script: string, keyCount: number, ...args: (string | number)[]): Promise<unknown>;
+  evalsha(sha: string, keyCount: number, ...args: (string | number)[]): Promise<unknown>;
+}
+
+export interface Reply<Result> {
+  /** Redis's clock, in milliseconds. */
+  readonly now: number;
+  readonly result: Result;
+}
+
+/** With this many commands given up on, only one is sent per timeout, so that the client's queue stays short. */
+const MAX_UNANSWERED = 100;
+const CONNECTING = new Set(['wait', 'connecting', 'connect']);
+const CONNECTING_POLL_MS = 10;
+
+/** Runs scripts on the user's client, each within a time limit. It never changes or closes the client. */
+export class Connection {
+  /** Redis's clock less ours. Unknown at first, which makes the first script too late, and its reply tells. */
+  private skewMs = -Infinity;
+  private unanswered = 0;
+  private lastSentAt = -Infinity;
+
+  constructor(
+    private readonly client: RedisClient,
+    private readonly timeoutMs: number,
+    private readonly clock: Clock,
+  ) {}
+
+  /** Rejects with a `StoreError`. */
+  async run<Result>(script: Script, keys: string[], args: (string | number)[]): Promise<Reply<Result>> {
+    const now = this.clock.now();
+    const givesUpAt = now + this.timeoutMs;
+    if (this.client.status !== 'ready') await this.awaitConnection(givesUpAt);
+    if (this.unanswered >= MAX_UNANSWERED && now - this.lastSentAt < this.timeoutMs) throw this.tooSlow(false);
+    this.lastSentAt = now;
+
+    return new Promise((resolve, reject) => {
+      const giveUp = (): void => {
+        this.unanswered++;
+        reject(this.tooSlow(true));
+      };
+      // Timers run before sockets are read, so a busy process would otherwise blame Redis for a reply that is there.
+      const timer = setTimeout(() => setImmediate(giveUp), givesUpAt - this.clock.now()).unref();
+      this.send<Result>(script, keys, args, givesUpAt)
+        .then(resolve, (error: unknown) => reject(error instanceof StoreError ? error : failed(error)))
+        .finally(() => clearTimeout(timer));
+    });
+  }
+
+  /** Nothing is put in the client's offline queue, where it would wait for as long as Redis is down. */
+  private async awaitConnection(givesUpAt: number): Promise<void> {
+    // With `lazyConnect`. The client reports a failure through its own `error` event.
+    if (this.client.status === 'wait') this.client.connect().catch(() => undefined);
+    while (CONNECTING.has(this.client.status) && this.clock.now() < givesUpAt) await sleep(CONNECTING_POLL_MS);
+    const { status } = this.client;
+    if (status !== 'ready') throw new StoreError(`Redis is not connected (the client's status is "${status}")`);
+  }
+
+  private async send<Result>(
+    { lua, sha }: Script,
+    keys: string[],
+    args: (string | number)[],
+    givesUpAt: number,
+  ): Promise<Reply<Result>> {
+    while (this.clock.now() < givesUpAt) {
+      const all = [...keys, Math.max(0, Math.floor(givesUpAt + this.skewMs)), ...args];
+      const [now, result] = (await this.client.evalsha(sha, keys.length, ...all).catch((error: unknown) => {
+        if (!reasonOf(error).startsWith('NOSCRIPT')) throw error;
+        return this.client.eval(lua, keys.length, ...all);
+      })) as [number | string, Result?];
+      this.unanswered = 0;
+      this.skewMs = Number(now) - this.clock.now();
+      if (result !== undefined) return { now: Number(now), result };
+    }
+    // A client that reconnects sends a command again, so one that came too late may also have come in time.
+    throw this.tooSlow(true);
+  }
+
+  private tooSlow(inDoubt: boolean): StoreError {
+    return new StoreError(`Redis did not answer within ${this.timeoutMs} ms`, inDoubt);
+  }
+}
+
+/** An error that Redis itself sent, such as being out of memory, leaves no doubt. */
+function failed(error: unknown): StoreError {
+  return new StoreError(`Redis failed: ${reasonOf(error)}`, !(error instanceof Error && error.name === 'ReplyError'));
+}

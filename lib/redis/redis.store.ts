@@ -1,0 +1,42 @@
+import { z } from 'zod';
+import type { RecordStore } from '../store/record-store.js';
+import type { BreakwaterStore } from '../store/store.js';
+import { systemClock } from '../support/clock.js';
+import { BreakwaterConfigError, type Numeric, optionsOf, parseOptions, positiveDuration } from '../support/options.js';
+import { dig } from '../support/shapes.js';
+import { Connection, type RedisClient } from './connection.js';
+import { RedisRecords } from './redis-records.js';
+
+/** The options of a `RedisStore`. */
+export interface RedisStoreOptions {
+  /** Starts every key, after the client's own `keyPrefix`. Give each application its own. Default `'breakwater'`. */
+  prefix?: string;
+  /** Milliseconds to wait for Redis before carrying on without it. Default 1000. */
+  timeoutMs?: Numeric;
+}
+
+const DEFAULTS = { prefix: 'breakwater', timeoutMs: 1000 };
+
+// On a cluster, an empty pair of braces turns off the hash tag that keeps a script's keys together.
+const PREFIX = 'some text without "{}", such as "orders"';
+
+const schema = optionsOf({
+  prefix: z.string(PREFIX).refine((prefix) => prefix !== '' && !prefix.includes('{}'), PREFIX),
+  timeoutMs: positiveDuration,
+});
+
+/** Shares circuits and idempotency records between replicas. The client stays yours: it is never closed here. */
+export class RedisStore implements BreakwaterStore {
+  readonly kind = 'redis';
+  /** @internal */
+  readonly records: RecordStore;
+
+  constructor(client: RedisClient, options?: RedisStoreOptions) {
+    if (typeof dig(client, 'evalsha') !== 'function') {
+      throw new BreakwaterConfigError('RedisStore', 'the first argument must be a Redis or a Cluster from ioredis.');
+    }
+    const { prefix, timeoutMs } = { ...DEFAULTS, ...parseOptions(schema, options, 'RedisStore') };
+    const connection = new Connection(client, timeoutMs, systemClock);
+    this.records = new RedisRecords(connection, prefix);
+  }
+}

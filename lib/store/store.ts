@@ -1,0 +1,33 @@
+import { z } from 'zod';
+import { dig } from '../support/shapes.js';
+import type { RecordStore } from './record-store.js';
+
+/** Where state is kept: a `MemoryStore`, or a `RedisStore` from `nestjs-breakwater/redis`. */
+export interface BreakwaterStore {
+  readonly kind: 'memory' | 'redis';
+  /** @internal */
+  readonly records: RecordStore;
+}
+
+export const storeSchema = z.custom<BreakwaterStore>(
+  (value) => typeof dig(value, 'records', 'claim') === 'function',
+  'a store, such as new RedisStore(client) from nestjs-breakwater/redis',
+);
+
+/** Nest prints the token when the module is missing, so it reads as the remedy. */
+export const STORE = 'BreakwaterStore (add BreakwaterModule.forRoot() to the root module’s imports)';
+
+export class StoreError extends Error {
+  constructor(
+    message: string,
+    /** The command was sent and not answered, so it may have taken effect. */
+    readonly inDoubt = false,
+  ) {
+    super(message);
+    this.name = 'StoreError';
+  }
+}
+
+export function reasonOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
