@@ -4,7 +4,7 @@ import { Failure } from '../outcome/outcome.js';
 import { Scope } from './scope.js';
 
 /** A request from another service. It gathers what the caller should be told if the request fails. */
-export class InboundScope extends Scope {
+export abstract class InboundScope extends Scope {
   /** A deadline or a disconnect may cut it off. */
   cancellable = false;
   /** How many handlers are running in it, which may be after the response has gone. */
@@ -13,6 +13,11 @@ export class InboundScope extends Scope {
   private noRetry = false;
   private cutListeners: Set<(failure: Failure) => void> | undefined = undefined;
   private lastFailure: Failure | undefined = undefined;
+
+  /** Whether an async handler keeps the scope going after its caller has been answered or has left. */
+  get outlivesCaller(): boolean {
+    return this.cut !== undefined;
+  }
 
   override noteFailure(failure: Failure): void {
     super.noteFailure(failure);
@@ -52,9 +57,7 @@ export class InboundScope extends Scope {
   }
 
   /** Called when the last running handler stops. */
-  onHandlersDone(): void {
-    this.end();
-  }
+  abstract onHandlersDone(): void;
 
   /** Gives the function that removes the listener. */
   whenCut(listener: (failure: Failure) => void): () => void {

@@ -18,6 +18,8 @@ export class Trail implements Evidence {
   fragile = false;
   lastFailure: Outcome | undefined = undefined;
   lastRequest: KnownRequest | undefined = undefined;
+  /** Requests that are waiting for their response. */
+  pendingRequests = 0;
   /** For each route, the keys that the user set, and the attempt that last sent each. */
   userKeys: Map<string, Map<string, number>> | undefined = undefined;
 

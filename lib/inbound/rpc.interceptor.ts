@@ -1,17 +1,18 @@
 import { type CallHandler, type ExecutionContext, Inject, Injectable, type NestInterceptor } from '@nestjs/common';
 import { catchError, defer, finalize, type Observable } from 'rxjs';
-import { InboundScope } from '../context/inbound-scope.js';
+
 import { runHandler } from '../interceptor/run-handler.js';
 import { readHeader } from '../outcome/headers.js';
 import { dig } from '../support/shapes.js';
 import { InboundGate } from './gate.js';
 import { type HeaderSource, plausibleMs, readAttempt, readTimeoutMs } from './request-headers.js';
 import { type GrpcMetadata, grpcReply, messageReply } from './rpc-reply.js';
+import { RpcScope } from './rpc-scope.js';
 
 interface GrpcServerCall {
   readonly metadata: GrpcMetadata;
   getDeadline(): Date | number;
-  once(event: 'cancelled', listener: () => void): unknown;
+  prependOnceListener(event: 'cancelled', listener: () => void): unknown;
 }
 
 /**
@@ -29,7 +30,7 @@ export class RpcInterceptor implements NestInterceptor {
       .getArgs()
       .find((arg): arg is GrpcServerCall => typeof dig(arg, 'getDeadline') === 'function');
     return defer(() => {
-      const scope = new InboundScope();
+      const scope = new RpcScope();
       if (grpcCall) this.admit(scope, grpcCall);
       return runHandler(scope, context, next).pipe(
         catchError(async (error: unknown) => {
@@ -38,12 +39,12 @@ export class RpcInterceptor implements NestInterceptor {
           const { RpcException } = await import('@nestjs/microservices');
           throw new RpcException(reply);
         }),
-        finalize(() => scope.runningHandlers === 0 && scope.end()),
+        finalize(() => scope.runningHandlers === 0 && scope.onHandlersDone()),
       );
     });
   }
 
-  private admit(scope: InboundScope, call: GrpcServerCall): void {
+  private admit(scope: RpcScope, call: GrpcServerCall): void {
     const header: HeaderSource = (name) => readHeader(call.metadata, name);
     // grpc-js has taken `grpc-timeout` out of the metadata and made it a time of day.
     const untilDeadlineMs = plausibleMs(Math.max(0, Number(call.getDeadline()) - Date.now()));
@@ -53,7 +54,11 @@ export class RpcInterceptor implements NestInterceptor {
       timeoutMs: Math.min(untilDeadlineMs, readTimeoutMs(header)),
       hasReadVerb: false,
     });
-    if (endsOnDisconnect) call.once('cancelled', () => scope.abandon());
+    // Ahead of Nest's own listener, which unsubscribes.
+    call.prependOnceListener('cancelled', () => {
+      scope.callerLeft = true;
+      if (endsOnDisconnect) scope.abandon();
+    });
   }
 }
 

@@ -62,7 +62,9 @@ class BodyRun implements Waiter {
   interrupt(failure: Failure): void {
     // A Promise cannot be stopped, so its attempt lasts until it settles.
     if (!this.attempt.working) this.stopSource();
-    this.deliver(failure);
+    // An attempt that is cut off while it waits for a response has failed on that request.
+    const trail = this.attempt.knownTrail;
+    this.deliver(trail?.pendingRequests ? failure.with({ request: trail.lastRequest }) : failure);
   }
 
   private invoke(): void {

@@ -14,7 +14,7 @@ export function runHandler(scope: InboundScope, context: ExecutionContext, next:
     });
     // An async handler cannot be stopped. Its scope lasts until it settles, so that its further calls are refused.
     const isAsync = kindOf(context.getHandler()) === 'promise';
-    const outlivesCaller = (): boolean => isAsync && scope.cut !== undefined;
+    let emitted = false;
     scope.runningHandlers++;
     handling.add(
       scope.whenCut((failure) => {
@@ -25,7 +25,11 @@ export function runHandler(scope: InboundScope, context: ExecutionContext, next:
     );
     const subscription = scopeStorage.run(scope, () =>
       next.handle().subscribe({
-        next: (value) => (subscriber.closed ? handling.unsubscribe() : subscriber.next(value)),
+        next: (value) => {
+          emitted = true;
+          if (subscriber.closed) handling.unsubscribe();
+          else subscriber.next(value);
+        },
         error: (error: unknown) => {
           subscriber.error(error);
           handling.unsubscribe();
@@ -37,6 +41,8 @@ export function runHandler(scope: InboundScope, context: ExecutionContext, next:
       }),
     );
     handling.add(subscription);
-    return () => outlivesCaller() || handling.unsubscribe();
+    return () => {
+      if (!isAsync || emitted || !scope.outlivesCaller) handling.unsubscribe();
+    };
   });
 }

@@ -60,9 +60,10 @@ function exchangeOf(subject: unknown): Exchange | undefined {
 /** A failing status gets here when `validateStatus` lets it. */
 function onResponse(response: Shape): Shape {
   const status = Number(dig(response, 'status'));
-  if (status >= 400) {
-    exchangeOf(response)?.fail(response, outcomeOfResponse(status, response.headers), followsEarlierDelivery(response));
-  }
+  const exchange = exchangeOf(response);
+  if (status >= 400)
+    exchange?.fail(response, outcomeOfResponse(status, response.headers), followsEarlierDelivery(response));
+  else exchange?.close();
   return response;
 }
 

@@ -3,6 +3,7 @@ import { keyForRequest } from '../context/idempotency-key.js';
 import { InboundScope } from '../context/inbound-scope.js';
 import { ManualScope } from '../context/manual-scope.js';
 import type { Scope } from '../context/scope.js';
+import type { Trail } from '../context/trail.js';
 import { Write } from '../context/writes.js';
 import { classify } from '../outcome/classify.js';
 import { KEY_HEADER } from '../outcome/headers.js';
@@ -39,6 +40,7 @@ export function signalsOf(scope: Scope): AbortSignal[] {
 /** One request made inside a scope. It adds the scope's headers, and tells the scope what was sent and what came of it. */
 export class Exchange {
   readonly request: KnownRequest;
+  private readonly trails: Trail[];
   private readonly write: Write | undefined;
   private readonly forgetUserKey: (() => void) | undefined;
 
@@ -57,12 +59,22 @@ export class Exchange {
 
     this.request = { idempotent, keyed: key !== undefined || userKey !== '', recorded: true };
     this.write = idempotent ? undefined : new Write(scope, this.request.keyed);
-    scope.trail.lastRequest = this.request;
+    this.trails = scope.lineage().map(({ trail }) => trail);
+    for (const trail of this.trails) {
+      trail.lastRequest = this.request;
+      trail.pendingRequests++;
+    }
+  }
+
+  /** The response arrived, or never will. */
+  close(): void {
+    for (const trail of this.trails.splice(0)) trail.pendingRequests--;
   }
 
   /** `subject` is the client's error, or its response with a failing status. */
   fail(subject: unknown, given: Outcome = classify(subject), wasRedirected = false): void {
     const { scope, request } = this;
+    this.close();
     // An abort that we caused is already known to the scope, with its real reason.
     if (scope.cut) return;
     const outcome = wasRedirected && !request.idempotent ? afterEarlierDelivery(given) : given;

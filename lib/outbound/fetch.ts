@@ -31,6 +31,7 @@ async function fetchInScope(scope: Scope, input: string | URL | Request, init?: 
   try {
     const response = await scopeStorage.run(hops, () => fetch(request, { signal, referrer, referrerPolicy }));
     if (response.status >= 400) exchange.fail(response, undefined, response.redirected);
+    else exchange.close();
     if (response.body) keptAlive.set(response.body, [request, signal]);
     return response;
   } catch (error) {

@@ -50,7 +50,8 @@ export function readHttpError(error: Shape): Reading | undefined {
   // Nest apps throw this for their own timeouts, when the request may well have been carried out.
   if (error.name === 'RequestTimeoutException') return { kind: 'unknown', status, vague: true };
   const outcome = outcomeOfResponse(status, headers);
-  return { ...outcome, vague: headers === undefined && outcome.kind !== 'answered' };
+  // got leaves a redirect's response on the error of the request that followed it.
+  return { ...outcome, vague: status < 400 || (headers === undefined && outcome.kind !== 'answered') };
 }
 
 /** The request that an error of axios, got or ky describes. */

@@ -1,4 +1,4 @@
-import { dig, type Shape } from '../support/shapes.js';
+import { isShape, type Shape } from '../support/shapes.js';
 import { GRPC_PUSHBACK_HEADER, parseDecimal, readHeader, saysOutOfTime } from './headers.js';
 import { outcomeOfResponse } from './http-errors.js';
 import type { OutcomeKind } from './outcome.js';
@@ -52,5 +52,5 @@ export function readClientProxyError(error: Shape): Reading | undefined {
 /** Whether an error that says nothing else is the payload of a remote `RpcException`, or Nest's "no handler". */
 export function isRpcAnswer(error: unknown): boolean {
   if (typeof error === 'string') return error.startsWith('There is no matching message handler');
-  return dig(error, 'constructor', 'name') === 'Object' || dig(error, 'constructor', 'name') === 'RpcException';
+  return isShape(error) && ['Object', 'RpcException'].includes(error.constructor.name);
 }

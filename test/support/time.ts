@@ -30,7 +30,8 @@ export function track(promise: PromiseLike<unknown>): Tracked {
 export async function settle(promise: PromiseLike<unknown>) {
   const tracked = track(promise);
   await advance();
-  while (tracked.state === 'pending' && vi.getTimerCount() > 0) await vi.advanceTimersToNextTimerAsync();
+  while (tracked.state === 'pending' && vi.getTimerCount() > 0)
+    await vi.advanceTimersToNextTimerAsync().then(() => advance());
   return tracked;
 }
 
