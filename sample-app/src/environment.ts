@@ -1,14 +1,20 @@
 import { z } from 'zod';
 
 const PORT = 'PORT must be a whole number from 0 to 65535, such as PORT=3001. 0 takes any free port.';
+const REDIS_URL = 'REDIS_URL must be a URL such as redis://127.0.0.1:6379. Unset it to run in memory.';
 
-const schema = z.object({
-  PORT: z.coerce.number(PORT).int(PORT).min(0, PORT).max(65_535, PORT).default(3000),
-});
+const portSchema = z.coerce.number(PORT).int(PORT).min(0, PORT).max(65_535, PORT).default(3000);
+const redisUrlSchema = z.url({ protocol: /^rediss?$/, error: REDIS_URL }).optional();
 
-/** The sample's settings. An empty variable counts as unset, and a bad one throws with its remedy. */
-export function readEnvironment(): { port: number } {
-  const { data, error } = schema.safeParse({ PORT: process.env.PORT || undefined });
+/** `PORT`. Default 3000. */
+export const readPort = (): number => read('PORT', portSchema);
+
+/** `REDIS_URL`. Default: none. */
+export const readRedisUrl = (): string | undefined => read('REDIS_URL', redisUrlSchema);
+
+/** An empty variable counts as unset, and a bad one throws with its remedy. */
+function read<Value>(name: string, schema: z.ZodType<Value>): Value {
+  const { data, error } = schema.safeParse(process.env[name] || undefined);
   if (error) throw new Error(error.issues[0]?.message);
-  return { port: data.PORT };
+  return data;
 }

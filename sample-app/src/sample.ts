@@ -1,5 +1,7 @@
 import type { NestApplicationOptions } from '@nestjs/common';
+import { RedisStore } from 'nestjs-breakwater/redis';
 import { ControlsModule } from './controls/controls.module.js';
+import { connectRedis } from './redis.js';
 import { type Server, Servers } from './servers.js';
 import { FaultSwitches } from './services/fault-switch.js';
 import { PaymentsModule } from './services/payments.module.js';
@@ -10,6 +12,10 @@ import { ShopModule } from './shop/shop.module.js';
 export interface SampleOptions {
   /** The shop's port. Default: any free one, as the services always take. */
   port?: number;
+  /** Keeps circuits and idempotency records in this Redis. Default: in memory. */
+  redisUrl?: string;
+  /** Starts every key in Redis. Samples with the same one are replicas. Default `'sample'`. */
+  prefix?: string;
   /** Default: Nest's logger, as it is. */
   logger?: NestApplicationOptions['logger'];
 }
@@ -20,15 +26,20 @@ export interface Sample extends Record<'shop' | 'payments' | 'search', Server> {
 }
 
 /** Starts payments, search and the shop. If one cannot start, none is left running. */
-export async function startSample({ port, logger }: SampleOptions = {}): Promise<Sample> {
+export async function startSample({ port, redisUrl, prefix = 'sample', logger }: SampleOptions = {}): Promise<Sample> {
+  const redis = redisUrl ? await connectRedis(redisUrl) : undefined;
+  const storeOf = (app: string): RedisStore | undefined =>
+    redis && new RedisStore(redis, { prefix: `${prefix}:${app}` });
   const servers = new Servers(logger);
   const switches = new FaultSwitches();
-  const close = (): Promise<void> => servers.close();
+  const close = (): Promise<void> => servers.close().finally(() => redis?.disconnect());
   try {
-    const payments = await servers.start([PaymentsModule], { middleware: switches.payments.middleware });
+    const payments = await servers.start([PaymentsModule.register(storeOf('payments'))], {
+      middleware: switches.payments.middleware,
+    });
     const search = await servers.start([SearchModule], { middleware: switches.search.middleware });
-    const urls = { payments: payments.url, search: search.url };
-    const shop = await servers.start([ShopModule.register(urls), ControlsModule.register(switches)], { port });
+    const shopModule = ShopModule.register({ payments: payments.url, search: search.url }, storeOf('shop'));
+    const shop = await servers.start([shopModule, ControlsModule.register(switches)], { port });
     return { shop, payments, search, close };
   } catch (error) {
     await close();

@@ -6,6 +6,7 @@ import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { afterTest } from '../support/cleanup.js';
+import { hasRedis, startRedis } from '../support/redis.js';
 import { freePort, startServer } from '../support/server.js';
 
 const SOURCES = [
@@ -70,6 +71,17 @@ describe('npm run demo', PATIENT, () => {
     expect(code).toBe(0);
   });
 
+  it.runIf(hasRedis)('plays it on Redis when REDIS_URL is set, and leaves only keys that expire', async () => {
+    const redis = await startRedis();
+    const { code, output } = await run('demo', { REDIS_URL: `redis://127.0.0.1:${redis.port}` }).ended;
+
+    expect({ code, output }).toEqual({ code: 0, output: expect.stringContaining('All of it happened') });
+    const client = redis.connect();
+    const keys = await client.keys('*');
+    expect(keys).toContainEqual(expect.stringMatching(/demo-.+:payments/));
+    expect(await Promise.all(keys.map((key) => client.pttl(key)))).not.toContain(-1);
+  });
+
   it('exits with 1 when the shop has lost its idempotency key', async () => {
     const file = join(checkout, 'sample-app/dist/shop/payments.client.js');
     const original = await readFile(file, 'utf8');
@@ -108,6 +120,24 @@ describe('npm start', PATIENT, () => {
     await hanging;
   });
 
+  it.runIf(hasRedis)('runs on Redis when REDIS_URL is set, and lets go of it to stop', async () => {
+    const redis = await startRedis();
+    const { child, ended, welcome } = run('main', { REDIS_URL: `redis://127.0.0.1:${redis.port}` });
+    const [, url] = /in Redis.+(http:\S+)/.exec(await welcome()) ?? [];
+    await fetch(`${url}/checkout`, { method: 'POST', body: new URLSearchParams('id=1&cents=1') });
+    expect(await redis.connect().keys('*sample:payments*')).toHaveLength(1);
+
+    child.kill('SIGTERM');
+    expect((await ended).code).toBe(0);
+  });
+
+  it('says what to do when Redis is not there, and keeps its password out of the message', async () => {
+    const { code, output } = await run('main', { REDIS_URL: `redis://:sesame@127.0.0.1:${await freePort()}` }).ended;
+
+    expect({ code, output }).toEqual({ code: 1, output: expect.stringMatching(/ECONNREFUSED.+Start Redis, or unset/) });
+    expect(output).not.toContain('sesame');
+  });
+
   it('says what to do when its port is taken', async () => {
     const { port } = new URL((await startServer()).url);
 
@@ -117,10 +147,14 @@ describe('npm start', PATIENT, () => {
     });
   });
 
-  it.each(['http', '70000'])('says what to do when PORT is %s', async (PORT) => {
-    expect(await run('main', { PORT }).ended).toEqual({
+  it.each([
+    ['PORT', 'http'],
+    ['PORT', '70000'],
+    ['REDIS_URL', 'yes'],
+  ])('says what to do when %s is %s', async (name, value) => {
+    expect(await run('main', { [name]: value }).ended).toEqual({
       code: 1,
-      output: expect.stringMatching(/^PORT must be .+\n$/),
+      output: expect.stringMatching(`^${name} must be .+\n$`),
     });
   });
 });

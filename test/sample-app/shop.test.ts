@@ -18,6 +18,27 @@ describe('checkout', () => {
     expect(await charges()).toBe(2);
   });
 
+  it('charges once for a double click', async () => {
+    const { checkout, charges } = await openShop();
+    const [first, second] = await Promise.all([checkout(ORDER), checkout(ORDER)]);
+
+    expect(first.status).toBe(201);
+    expect(second).toEqual(first);
+    expect(await charges()).toBe(1);
+  });
+
+  it('refuses a paid order with another amount, and does not hold it against payments', async () => {
+    const { ask, checkout, charges } = await openShop();
+    await checkout(ORDER);
+
+    expect(await checkout({ ...ORDER, cents: 1 })).toMatchObject({
+      status: 422,
+      body: { message: expect.stringMatching(/new id/) },
+    });
+    expect(await charges()).toBe(1);
+    expect((await ask('/dependencies')).body.payments.breaker).toMatchObject({ calls: 2, failures: 0 });
+  });
+
   it('answers 502 while payments is dead, and takes the same order once it is back', async () => {
     const { checkout, setMode, charges } = await openShop();
     await setMode('payments', 'dead');

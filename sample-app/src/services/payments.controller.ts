@@ -1,27 +1,22 @@
 import { randomUUID } from 'node:crypto';
-import { Body, Controller, Get, Headers, Post } from '@nestjs/common';
+import { Body, Controller, Get, Post } from '@nestjs/common';
+import { Idempotent } from 'nestjs-breakwater';
 import { orderSchema, type Receipt } from '../shop/order.js';
 
-const MAX_RECEIPTS = 10_000;
+// An hour of the live page's traffic fits in the memory store. The default, a day, would fill it.
+const KEEP_KEYS_MS = 3_600_000;
 
 /** Stands in for a payment provider. */
 @Controller('charges')
 export class PaymentsController {
-  private readonly receipts = new Map<string, Receipt>();
   private charges = 0;
 
+  /** A repeat of a key gets the first receipt, and does not run this. */
   @Post()
-  charge(
-    @Body('cents', { schema: orderSchema.shape.cents }) cents: number,
-    @Headers('idempotency-key') key: string = randomUUID(),
-  ): Receipt {
-    const known = this.receipts.get(key);
-    if (known) return known;
+  @Idempotent({ required: true, ttlMs: KEEP_KEYS_MS })
+  charge(@Body('cents', { schema: orderSchema.shape.cents }) cents: number): Receipt {
     this.charges++;
-    const receipt = { chargeId: randomUUID(), cents };
-    const [oldest = key] = this.receipts.set(key, receipt).keys();
-    if (this.receipts.size > MAX_RECEIPTS) this.receipts.delete(oldest);
-    return receipt;
+    return { chargeId: randomUUID(), cents };
   }
 
   /** How many times money has really moved. */

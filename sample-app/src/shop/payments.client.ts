@@ -1,4 +1,4 @@
-import { Injectable } from '@nestjs/common';
+import { HttpStatus, Injectable, UnprocessableEntityException } from '@nestjs/common';
 import { breakwaterFetch, Bulkhead, CircuitBreaker, Deadline, Dependency, Retry } from 'nestjs-breakwater';
 import type { Order, Receipt } from './order.js';
 import { ServiceUrls } from './service-urls.js';
@@ -20,7 +20,12 @@ export class PaymentsClient {
       headers: { 'content-type': 'application/json' },
       body: JSON.stringify({ cents: order.cents }),
     });
-    if (!response.ok) throw new Error(`Payments answered ${response.status}: ${await response.text()}`);
-    return (await response.json()) as Receipt;
+    if (response.ok) return (await response.json()) as Receipt;
+
+    const cause = await response.text();
+    if (response.status === HttpStatus.UNPROCESSABLE_ENTITY) {
+      throw new UnprocessableEntityException('This order was paid with another amount. Use a new id.', { cause });
+    }
+    throw new Error(`Payments answered ${response.status}`, { cause });
   }
 }

@@ -18,7 +18,7 @@ export class ShopController {
     try {
       return await this.payments.charge(order);
     } catch (cause) {
-      // An open circuit, a full bulkhead and a deadline are HttpExceptions already.
+      // These have their status already: an open circuit, a full bulkhead, a deadline and a reused id.
       if (cause instanceof HttpException) throw cause;
       throw new BadGatewayException('The payment is not confirmed. It is safe to send this order again.', { cause });
     }

@@ -1,7 +1,7 @@
 import { HttpModule } from '@nestjs/axios';
 import { type DynamicModule, Module } from '@nestjs/common';
 import { TerminusModule } from '@nestjs/terminus';
-import { BreakwaterModule } from 'nestjs-breakwater';
+import { BreakwaterModule, type BreakwaterStore } from 'nestjs-breakwater';
 import { PaymentsClient } from './payments.client.js';
 import { SearchClient } from './search.client.js';
 import { ServiceUrls } from './service-urls.js';
@@ -16,11 +16,11 @@ import { StatusController } from './status.controller.js';
   providers: [PaymentsClient, SearchClient],
 })
 export class ShopModule {
-  static register(urls: ServiceUrls): DynamicModule {
+  static register(urls: ServiceUrls, store?: BreakwaterStore): DynamicModule {
     return {
       module: ShopModule,
       // A short window, so that a circuit opens while you watch.
-      imports: [BreakwaterModule.forRoot({ defaults: { breaker: { windowCalls: 20 } } })],
+      imports: [BreakwaterModule.forRoot({ store, defaults: { breaker: { windowCalls: 20 } } })],
       providers: [{ provide: ServiceUrls, useValue: urls }],
     };
   }
