@@ -34,7 +34,7 @@ function fibonacci(step: number): number {
 function askBackoff(backoff: BackoffFunction, attempt: number, error: unknown): number | undefined {
   try {
     const delayMs = backoff(attempt, error);
-    if (delayMs >= 0) return delayMs;
+    if (typeof delayMs === 'number' && delayMs >= 0) return delayMs;
     throw new RangeError(`It returned ${String(delayMs)}. Return a number of milliseconds, 0 or more.`);
   } catch (cause) {
     reportCallback(backoff, 'The backoff function', cause);
