@@ -1,4 +1,5 @@
 // Installs the package as users do, outside the checkout, and runs the apps in test/consumers against it.
+// It needs the npm registry, git and redis-server.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';

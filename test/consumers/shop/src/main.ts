@@ -3,6 +3,7 @@ import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { entriesShareOneCore, grpcEntryLoads } from './entries.check.js';
 import { headersAndHealth } from './http.check.js';
 import { everyKindOfMethodIsRefused, everyKindOfMethodRetries } from './methods.check.js';
+import { replicasShareRedis } from './redis.check.js';
 import { errorCrossesTcp } from './tcp.check.js';
 
 /** The argument is the overall status that this app's Terminus gives while a circuit is open. */
@@ -15,6 +16,7 @@ async function main(statusWhileOpen: string) {
   await headersAndHealth(new FastifyAdapter(), statusWhileOpen);
   await errorCrossesTcp();
   await entriesShareOneCore();
+  await replicasShareRedis();
   grpcEntryLoads();
   process.exitCode = 0;
 }
