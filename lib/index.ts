@@ -38,7 +38,7 @@ export type {
   CallOutcome,
   CircuitState,
   DeadlineEvent,
-  EventSource,
+  DependencyEventSource,
   FallbackEvent,
   RefusedEvent,
   RetryEvent,

@@ -24,20 +24,20 @@ export type WithheldReason =
   | 'budget';
 
 /** The fields of every event. */
-export interface EventSource {
+export interface DependencyEventSource {
   readonly dependency: string;
   /** The key, for a method with `partitionBy`. */
   readonly partition?: string;
 }
 
 /** The fields of every event that belongs to a call. */
-export interface CallEventSource extends EventSource {
+export interface CallEventSource extends DependencyEventSource {
   /** `Class.method`, or `execute`. */
   readonly method: string;
 }
 
 /** A circuit changed state. */
-export interface StateChangeEvent extends EventSource {
+export interface StateChangeEvent extends DependencyEventSource {
   readonly type: 'state-change';
   readonly from: CircuitState;
   readonly to: CircuitState;
