@@ -7,10 +7,12 @@ import {
   type NestModule,
   type OnApplicationShutdown,
   type OnModuleDestroy,
+  type OnModuleInit,
   type Provider,
 } from '@nestjs/common';
 import { DiscoveryModule, HttpAdapterHost } from '@nestjs/core';
 import { type BreakwaterOptions, breakwaterSchema, type BreakwaterSettings, SETTINGS } from './breakwater.options.js';
+import { Fleet } from './fleet/fleet.js';
 import { CircuitHealthIndicator } from './health/circuit.health.js';
 import { serveHealth } from './health/health.route.js';
 import { InboundGate } from './inbound/gate.js';
@@ -48,6 +50,12 @@ const providers: Provider[] = [
     useFactory: ({ inbound = {} }: BreakwaterSettings, core: Core) => new InboundGate(inbound, core.runtime),
   },
   { provide: STORE, inject: [SETTINGS], useFactory: ({ store }: BreakwaterSettings) => store ?? new MemoryStore() },
+  {
+    provide: Fleet,
+    inject: [SETTINGS, Core],
+    useFactory: ({ store }: BreakwaterSettings, core: Core) =>
+      store?.circuits ? new Fleet(store.circuits, core.registry.table) : null,
+  },
   CircuitHealthIndicator,
   InterceptorInstaller,
   PolicyExplorer,
@@ -56,7 +64,7 @@ const providers: Provider[] = [
 
 /** Import it once, in the root module. It is global. */
 @Module({})
-export class BreakwaterModule implements NestModule, OnModuleDestroy, OnApplicationShutdown {
+export class BreakwaterModule implements NestModule, OnModuleInit, OnModuleDestroy, OnApplicationShutdown {
   static forRoot(options: BreakwaterOptions = {}): DynamicModule {
     return BreakwaterModule.around(OptionsModule.register(options));
   }
@@ -82,6 +90,7 @@ export class BreakwaterModule implements NestModule, OnModuleDestroy, OnApplicat
     @Inject(InboundGate) private readonly gate: InboundGate,
     @Inject(CircuitHealthIndicator) private readonly indicator: CircuitHealthIndicator,
     @Inject(HttpAdapterHost) private readonly http: HttpAdapterHost,
+    @Inject(Fleet) private readonly fleet: Fleet | null,
   ) {}
 
   /** Nest calls this in an HTTP app, before it registers the routes. */
@@ -91,9 +100,15 @@ export class BreakwaterModule implements NestModule, OnModuleDestroy, OnApplicat
     receiveHttp(this.http.httpAdapter, this.gate);
   }
 
+  /** With a shared store, waits for the fleet's state, for no longer than the store's timeout. */
+  async onModuleInit(): Promise<void> {
+    await this.fleet?.start();
+  }
+
   /** From here on no retry starts, and no timer keeps the process alive. */
-  onModuleDestroy(): void {
+  async onModuleDestroy(): Promise<void> {
     this.core.runtime.shutDown();
+    await this.fleet?.stop();
   }
 
   /** Completes the registry's streams. */

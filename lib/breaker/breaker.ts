@@ -33,10 +33,26 @@ type State = Closed | Open | HalfOpen;
 /** Leave to make one attempt. It holds the state that gave it, so that a result from before a change is ignored. */
 export type Permit = Closed | Probe;
 
+/** Counts that only grow. `asked` is the calls that found the circuit not closed. */
+export type Totals = Record<'calls' | 'failures' | 'asked' | 'failedProbes', number>;
+
 const OPEN_JITTER = 0.1;
+
+export function isOverThreshold({ calls, failures }: Tally, settings: BreakerSettings): boolean {
+  return calls >= settings.minCalls && failures >= settings.minFailures && failures / calls >= settings.failureRate;
+}
+
+export function openMsAfter(failedProbes: number, { openMs, maxOpenMs }: BreakerSettings): number {
+  return Math.min(maxOpenMs, openMs * 2 ** failedProbes);
+}
 
 /** A circuit breaker. Its state is worked out from the clock when read, so an idle one has no timer. */
 export class Breaker {
+  /** What a fleet reads in the background. */
+  readonly totals: Totals = { calls: 0, failures: 0, asked: 0, failedProbes: 0 };
+  /** Set by a fleet, whose replicas take turns to probe. */
+  mayProbe: (() => boolean) | undefined = undefined;
+
   private current: State = { name: 'closed' };
   private window: OutcomeWindow;
 
@@ -68,6 +84,7 @@ export class Breaker {
   admit(): Permit | undefined {
     const state = this.advance();
     if (state.name === 'closed') return state;
+    this.totals.asked++;
     return state.name === 'half-open' ? this.admitProbe(state) : undefined;
   }
 
@@ -81,11 +98,18 @@ export class Breaker {
     if (permit.name === 'probe') return this.recordProbe(permit, verdict, now);
     if (verdict === 'neutral') return;
     this.window.record(verdict === 'failure', now);
-    if (verdict === 'failure' && this.isOverThreshold(this.window.tally(now))) this.trip(0, now);
+    this.totals.calls++;
+    if (verdict === 'success') return;
+    this.totals.failures++;
+    if (isOverThreshold(this.window.tally(now), this.settings)) this.trip(0, now);
   }
 
   forceOpen(): void {
-    this.become({ name: 'open', until: Infinity, failedProbes: 0 });
+    this.openUntil(Infinity, 0);
+  }
+
+  openUntil(until: number, failedProbes: number): void {
+    this.become({ name: 'open', until, failedProbes });
   }
 
   reset(): void {
@@ -97,11 +121,6 @@ export class Breaker {
   configure(settings: BreakerSettings): void {
     this.settings = settings;
     if (!this.window.hasShape(settings)) this.window = new OutcomeWindow(settings);
-  }
-
-  private isOverThreshold({ calls, failures }: Tally): boolean {
-    const { minCalls, minFailures, failureRate } = this.settings;
-    return calls >= minCalls && failures >= minFailures && failures / calls >= failureRate;
   }
 
   private advance(): State {
@@ -117,7 +136,7 @@ export class Breaker {
     // A probe that hangs gives up its place, or the circuit would stay half-open for ever.
     for (const probe of trial.running) if (now - probe.startedAt >= this.settings.openMs) trial.running.delete(probe);
     const wanted = Math.max(1, this.settings.probes - trial.successes);
-    if (trial.running.size >= wanted) return undefined;
+    if (trial.running.size >= wanted || this.mayProbe?.() === false) return undefined;
     const probe: Probe = { name: 'probe', trial, startedAt: now };
     trial.running.add(probe);
     return probe;
@@ -131,9 +150,9 @@ export class Breaker {
   }
 
   private trip(failedProbes: number, now: number): void {
-    const { openMs, maxOpenMs } = this.settings;
-    const waitMs = Math.min(maxOpenMs, openMs * 2 ** failedProbes) * (1 + OPEN_JITTER * this.clock.random());
-    this.become({ name: 'open', until: now + waitMs, failedProbes });
+    if (failedProbes > 0) this.totals.failedProbes++;
+    const waitMs = openMsAfter(failedProbes, this.settings) * (1 + OPEN_JITTER * this.clock.random());
+    this.openUntil(now + waitMs, failedProbes);
   }
 
   private become(state: State): void {

@@ -10,6 +10,8 @@ export type CircuitReport<Status = CircuitStatus> = {
   open: string[];
   halfOpen: string[];
   dependencies: Record<string, DependencySnapshot>;
+  /** Present with a `RedisStore`. While `connected` is false this replica decides alone. It leaves `status` as it is. */
+  store?: { connected: boolean };
 };
 
 export function reportOn(dependencies: Record<string, DependencySnapshot>): CircuitReport {

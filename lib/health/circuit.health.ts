@@ -1,5 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
+import { Fleet } from '../fleet/fleet.js';
 import { DependencyRegistry } from '../registry/dependency.registry.js';
 import { type CircuitReport, type CircuitStatus, reportOn } from './circuit-report.js';
 
@@ -16,6 +17,7 @@ export class CircuitHealthIndicator {
   constructor(
     @Inject(DependencyRegistry) private readonly registry: DependencyRegistry,
     @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
+    @Inject(Fleet) private readonly fleet: Fleet | null,
   ) {}
 
   /**
@@ -33,7 +35,8 @@ export class CircuitHealthIndicator {
 
   /** The report itself, whatever version of Terminus is there. */
   report(): CircuitReport {
-    return reportOn(this.registry.snapshot());
+    const { fleet } = this;
+    return { ...reportOn(this.registry.snapshot()), ...(fleet && { store: { connected: fleet.connected } }) };
   }
 
   private hasOldTerminus(): boolean {

@@ -1,10 +1,12 @@
 import { z } from 'zod';
+import type { CircuitBoard } from '../store/circuit-board.js';
 import type { RecordStore } from '../store/record-store.js';
 import type { BreakwaterStore } from '../store/store.js';
 import { systemClock } from '../support/clock.js';
 import { BreakwaterConfigError, type Numeric, optionsOf, parseOptions, positiveDuration } from '../support/options.js';
 import { dig } from '../support/shapes.js';
 import { Connection, type RedisClient } from './connection.js';
+import { RedisBoard } from './redis-board.js';
 import { RedisRecords } from './redis-records.js';
 
 /** The options of a `RedisStore`. */
@@ -30,6 +32,8 @@ export class RedisStore implements BreakwaterStore {
   readonly kind = 'redis';
   /** @internal */
   readonly records: RecordStore;
+  /** @internal */
+  readonly circuits: CircuitBoard;
 
   constructor(client: RedisClient, options?: RedisStoreOptions) {
     if (typeof dig(client, 'evalsha') !== 'function') {
@@ -38,5 +42,6 @@ export class RedisStore implements BreakwaterStore {
     const { prefix, timeoutMs } = { ...DEFAULTS, ...parseOptions(schema, options, 'RedisStore') };
     const connection = new Connection(client, timeoutMs, systemClock);
     this.records = new RedisRecords(connection, prefix);
+    this.circuits = new RedisBoard(connection, prefix);
   }
 }

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { CurrentCall } from '../context/current-call.js';
 import type { CircuitState, StateChangeEvent } from '../context/events.js';
 import type { Runtime } from '../context/runtime.js';
@@ -12,12 +13,21 @@ import { Partitions, toPartitionKey } from './partitions.js';
 import type { DependencySnapshot } from './snapshot.js';
 import { StateLog } from './state-log.js';
 
+/** A `forceOpen` or a `reset`, by the state that it calls for. */
+export interface Order {
+  readonly id: string;
+  readonly name: 'forced' | 'closed';
+  readonly at: number;
+}
+
 /** The state and settings of one named dependency in one application. */
 export class DependencyState implements DependencyHandle, GuardsOwner, HazardLog {
   readonly guards: Guards;
   readonly breaker: BreakerHandle;
   /** Set by tests: runs before each attempt's body, to delay it or to fail it. */
   beforeAttempt: ((call: CurrentCall) => Promise<void> | undefined) | undefined = undefined;
+  /** For a fleet to pass on. */
+  lastOrder: Order | undefined = undefined;
 
   private settings: SharedSettings;
   private declarations = new Declarations();
@@ -41,11 +51,8 @@ export class DependencyState implements DependencyHandle, GuardsOwner, HazardLog
       get state(): CircuitState {
         return breaker.state;
       },
-      forceOpen: (): void => breaker.forceOpen(),
-      reset: (): void => {
-        breaker.reset();
-        this.partitions?.resetCircuits();
-      },
+      forceOpen: (): void => this.order('forced'),
+      reset: (): void => this.order('closed'),
     };
   }
 
@@ -80,6 +87,11 @@ export class DependencyState implements DependencyHandle, GuardsOwner, HazardLog
     this.layers = layers;
   }
 
+  resetCircuits(): void {
+    this.guards.breaker.reset();
+    this.partitions?.resetCircuits();
+  }
+
   guardsFor(key: string): Guards {
     this.partitions ??= new Partitions(this.settings, this.runtime.clock, this);
     return this.partitions.findOrCreate(key) ?? this.guards;
@@ -110,6 +122,12 @@ export class DependencyState implements DependencyHandle, GuardsOwner, HazardLog
     const event: StateChangeEvent = { type: 'state-change', dependency: this.name, ...partition, from, to };
     this.log.write(event);
     this.runtime.events.emit(event);
+  }
+
+  private order(name: Order['name']): void {
+    this.lastOrder = { id: randomUUID(), name, at: this.runtime.clock.now() };
+    if (name === 'forced') this.guards.breaker.forceOpen();
+    else this.resetCircuits();
   }
 
   private apply(settings: SharedSettings): void {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { dig } from '../support/shapes.js';
+import type { CircuitBoard } from './circuit-board.js';
 import type { RecordStore } from './record-store.js';
 
 /** Where state is kept: a `MemoryStore`, or a `RedisStore` from `nestjs-breakwater/redis`. */
@@ -7,6 +8,8 @@ export interface BreakwaterStore {
   readonly kind: 'memory' | 'redis';
   /** @internal */
   readonly records: RecordStore;
+  /** @internal */
+  readonly circuits?: CircuitBoard;
 }
 
 export const storeSchema = z.custom<BreakwaterStore>(
