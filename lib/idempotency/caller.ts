@@ -14,10 +14,10 @@ const TOKEN_CLAIMS = new Set(['iat', 'exp', 'nbf', 'jti']);
 
 /** Names whom a request is made for, as a gateway or a service account does. */
 const IDENTITY_NAME =
-  /(^|-)(user|tenant|account|customer|consumer|merchant|org|organi[sz]ation|workspace|client)(-?(id|name|email|cert))?$/;
-const CREDENTIAL_NAME = /auth|token|secret|sess|sid$|jwt|(api|access|subscription)[-_]?key/i;
+  /(^|-)(user|tenant|account|customer|consumer|merchant|org|organi[sz]ation|workspace|client)(-?(id|name|email))?$/;
+const CREDENTIAL_NAME = /auth|token|secret|sess|sid$|jwt|key$/i;
 /** Looks like one of those, but differs from one request to the next. */
-const PASSING_NAME = /^(:|sec-|_g|_fb|_hj|__cf|awsalb)|[cx]srf|nonce|signature|timestamp|captcha/i;
+const PASSING_NAME = /^(:|sec-|_g|_fb|_hj|__cf|awsalb)|[cx]srf|nonce|signature|timestamp|captcha|idempoten/i;
 
 type Pair = [name: string, value: unknown];
 

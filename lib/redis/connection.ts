@@ -49,7 +49,7 @@ export class Connection {
         reject(this.tooSlow(true));
       };
       // Timers run before sockets are read, so a busy process would otherwise blame Redis for a reply that is there.
-      const timer = setTimeout(() => setImmediate(giveUp), givesUpAt - this.clock.now()).unref();
+      const timer = setTimeout(() => setImmediate(giveUp), Math.max(0, givesUpAt - this.clock.now())).unref();
       this.send<Result>(script, keys, args, givesUpAt)
         .then(resolve, (error: unknown) => reject(error instanceof StoreError ? error : failed(error)))
         .finally(() => clearTimeout(timer));

@@ -162,6 +162,7 @@ describe.each(SETUPS)('@Idempotent on $platform with the $store store', (setup) 
         login(n),
         { authorization: `Bearer ${n}` },
         { 'x-api-key': n },
+        { 'x-functions-key': n },
         { 'x-user-id': n },
         { cookie: `connect.sid=${n}` },
         { cookie: `oddly-named=${n}` },
