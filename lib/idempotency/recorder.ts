@@ -85,8 +85,10 @@ export class Recorder {
     this.readChunk(chunk, encoding);
     const head = this.readHead(this.raw.statusCode);
     const fits = this.bytes <= this.maxBodyBytes && JSON.stringify(head.headers).length <= MAX_HEADER_BYTES;
+    // A stream that fails half-way may still be ended.
+    const isCutShort = this.bytes > 0 && this.bytes < Number(this.raw.getHeader('content-length'));
     const body = Buffer.concat(this.chunks).toString('base64');
-    this.listener.onEnd(head.status, fits ? { kind: 'response', ...head, body } : { kind: 'not-kept' });
+    this.listener.onEnd(head.status, fits && !isCutShort ? { kind: 'response', ...head, body } : { kind: 'not-kept' });
   }
 }
 

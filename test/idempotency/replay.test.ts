@@ -1,4 +1,4 @@
-import { Readable } from 'node:stream';
+import { PassThrough, Readable } from 'node:stream';
 import {
   Body,
   Catch,
@@ -20,7 +20,7 @@ import { describe, expect, it } from 'vitest';
 import { serve } from '../support/app.js';
 import { logs } from '../support/logs.js';
 import { until } from '../support/redis.js';
-import { post, SETUPS, starter } from './support.js';
+import { post, postWhenFree, SETUPS, starter } from './support.js';
 
 const BINARY = Buffer.from([0, 255, 128, 10, 200]);
 
@@ -85,6 +85,16 @@ describe.each(SETUPS)('a replay on $platform with the $store store', (setup) => 
         state.runs++;
         return new StreamableFile(Readable.from([BINARY, BINARY]));
       }
+      @Post('endless') @Idempotent() endless() {
+        state.runs++;
+        const stream = new PassThrough();
+        stream.write('half');
+        return new StreamableFile(stream);
+      }
+      @Post('short') @Idempotent() short(@Res() response: any) {
+        state.runs++;
+        (response.raw ?? response).setHeader('content-length', 100).end('half');
+      }
       @Post('sized') @Idempotent({ maxBodyBytes: 10 }) sized(@Body() { size }: any) {
         state.runs++;
         return 'x'.repeat(size);
@@ -118,6 +128,18 @@ describe.each(SETUPS)('a replay on $platform with the $store store', (setup) => 
     expect(state.runs).toBe(Object.keys(statuses).length);
     await until(() => expect(state.open).toBe(0));
     expect(logs.filter(({ level }) => level !== 'log')).toEqual([]);
+  });
+
+  it.each(['endless', 'short'])('never passes off half of the %s stream as the whole', async (path) => {
+    const { state, url } = await routes();
+    const first = await fetch(`${url}/${path}`, {
+      method: 'POST',
+      headers: { 'idempotency-key': 'k', 'content-type': 'application/json' },
+      body: '{}',
+    });
+    await first.body?.cancel();
+    expect((await postWhenFree(`${url}/${path}`, { body: {} })).json.code).toBe('IDEMPOTENCY_RESPONSE_NOT_KEPT');
+    expect(state.runs).toBe(1);
   });
 
   it('sends a body over the limit once, and tells a repeat that it was not kept', async () => {
