@@ -1,3 +1,4 @@
+import { DependencyRegistry } from 'nestjs-breakwater';
 import { describe, expect, it } from 'vitest';
 import { hasRedis, startRedis, until } from '../support/redis.js';
 import { openShop } from './shop.js';
@@ -18,6 +19,14 @@ describe.runIf(hasRedis)('on Redis', { timeout: 60_000 }, () => {
     expect(receipt.status).toBe(201);
     expect(await other.checkout(ORDER)).toEqual(receipt);
     expect([await one.charges(), await other.charges()]).toEqual([1, 0]);
+  });
+
+  it('a circuit forced open at one replica is open at the other', async () => {
+    const { one, other } = await twoReplicas();
+    one.sample.shop.app.get(DependencyRegistry).get('payments').breaker.forceOpen();
+
+    await until(async () => expect((await other.ask('/health')).body.details.circuits.open).toEqual(['payments']));
+    expect(await other.checkout(ORDER)).toMatchObject({ status: 503, body: { code: 'CIRCUIT_OPEN' } });
   });
 
   it('while Redis is down search carries on and nothing is charged, and checkout returns with it', async () => {

@@ -95,7 +95,8 @@ async function recovery(stage: Stage, narrator: Narrator): Promise<void> {
   const giveUpAt = performance.now() + MAX_WAIT_MS;
   while (breaker.state === 'open' && performance.now() < giveUpAt) await sleep(50);
   narrator.report('circuit after its pause', breaker.state, breaker.state === 'half-open');
-  await stage.checkout();
+  // On Redis, checkouts are refused until the fleet gives this replica the turn to probe.
+  while ((await stage.checkout()) === 'CIRCUIT_OPEN' && performance.now() < giveUpAt) await sleep(50);
   const probes = stage.chargeRequests.length;
   narrator.report('circuit', `${breaker.state} after ${probes} probe`, breaker.state === 'closed' && probes === 1);
   const { status, body } = await stage.health();
