@@ -4,6 +4,7 @@ import { failedResult } from '../context/failed-result.js';
 import { type AnyMethod, type MethodDefinition, ownDefinition, type PolicyUse } from '../interceptor/definitions.js';
 import { kindOf } from '../context/method-kind.js';
 import { findOwner, OWNER, type Owner, OWNER_TOKEN } from '../interceptor/ownership.js';
+import { disguise } from '../support/disguise.js';
 import { BreakwaterConfigError } from '../support/options.js';
 import type { UserValue } from '../support/shapes.js';
 
@@ -54,12 +55,7 @@ function wrap(prototype: object, key: string | symbol, descriptor: PropertyDescr
     }
   }
 
-  Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
-  // Nest keeps routes, guards and jobs as metadata on the function itself.
-  for (const name of Reflect.getOwnMetadataKeys(original)) {
-    Reflect.defineMetadata(name, Reflect.getOwnMetadata(name, original), wrapper);
-  }
-  descriptor.value = wrapper;
+  descriptor.value = disguise(wrapper as AnyMethod, original);
 
   const { methods } = ownDefinition(prototype);
   if (methods.size === 0) Inject(OWNER_TOKEN)(prototype, OWNER);

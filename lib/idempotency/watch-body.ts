@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import { isObservable } from 'rxjs';
 import { type AnyMethod, ownDefinition } from '../interceptor/definitions.js';
+import { disguise } from '../support/disguise.js';
 import { isThenable } from '../support/shapes.js';
 import { activeRun } from './first-run.js';
 import type { RouteSite } from './route.js';
@@ -11,7 +12,7 @@ import type { RouteSite } from './route.js';
  */
 export function watchBody(site: RouteSite, descriptor: PropertyDescriptor): void {
   const definition = ownDefinition(site.prototype).methods.get(site.key);
-  if (definition) Object.assign(definition, { original: watched(site, definition.original) });
+  if (definition) definition.original = watched(site, definition.original);
   else descriptor.value = watched(site, descriptor.value as AnyMethod);
 }
 
@@ -31,11 +32,4 @@ function watched(site: RouteSite, body: AnyMethod): AnyMethod {
     return watcher.apply(this, args);
   }
   return disguise(types.isAsyncFunction(body) ? asyncWatcher : watcher, body);
-}
-
-function disguise(wrapper: AnyMethod, body: AnyMethod): AnyMethod {
-  for (const key of Reflect.getOwnMetadataKeys(body)) {
-    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, body), wrapper);
-  }
-  return Object.defineProperties(wrapper, { name: { value: body.name }, length: { value: body.length } });
 }

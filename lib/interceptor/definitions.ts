@@ -10,7 +10,8 @@ export interface PolicyUse {
 
 export interface MethodDefinition {
   readonly key: string | symbol;
-  readonly original: AnyMethod;
+  /** `@Idempotent` puts its watcher here, beneath the policies. */
+  original: AnyMethod;
   readonly kind: MethodKind;
   readonly uses: PolicyUse[];
 }
