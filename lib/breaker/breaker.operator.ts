@@ -1,8 +1,9 @@
-import type { Admission, Attempt, Call } from '../context/call.js';
+import type { Admission, Attempt } from '../context/attempt.js';
+import type { Call } from '../context/call.js';
 import { type ChainObserver, type PolicyOperator, stage, subscribeFor } from '../context/operator.js';
-import { isFairTrial, type Verdict, verdictOf } from '../context/verdict.js';
+import { isFairTrial, verdictOf } from '../context/verdict.js';
 import { CircuitOpenError } from '../outcome/errors.js';
-import { Failure } from '../outcome/outcome.js';
+import { Failure, type Verdict } from '../outcome/outcome.js';
 import { askWhether } from '../support/user-callback.js';
 import type { Breaker, Permit } from './breaker.js';
 

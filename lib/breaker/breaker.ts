@@ -1,5 +1,5 @@
 import type { CircuitState } from '../context/events.js';
-import type { Verdict } from '../context/verdict.js';
+import type { Verdict } from '../outcome/outcome.js';
 import { OutcomeWindow, type Tally } from '../outcome/outcome-window.js';
 import type { Clock } from '../support/clock.js';
 import type { BreakerSettings } from './breaker.options.js';

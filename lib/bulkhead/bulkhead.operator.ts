@@ -1,4 +1,5 @@
-import type { Attempt, Call, Waiter } from '../context/call.js';
+import type { Attempt, Waiter } from '../context/attempt.js';
+import type { Call } from '../context/call.js';
 import { type Chain, type ChainObserver, type PolicyOperator, stage, subscribeFor } from '../context/operator.js';
 import { BulkheadFullError } from '../outcome/errors.js';
 import { Failure } from '../outcome/outcome.js';

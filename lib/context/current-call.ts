@@ -1,5 +1,5 @@
 import { systemClock } from '../support/clock.js';
-import { Attempt } from './call.js';
+import { Attempt } from './attempt.js';
 import { useKey } from './idempotency-key.js';
 import { InboundScope } from './inbound-scope.js';
 import type { Scope } from './scope.js';

@@ -32,7 +32,7 @@ export interface DependencyEventSource {
 
 /** The fields of every event that belongs to a call. */
 export interface CallEventSource extends DependencyEventSource {
-  /** `Class.method`, or `execute`. */
+  /** `Class.method`, or the `operation` of an `execute`. */
   readonly method: string;
 }
 

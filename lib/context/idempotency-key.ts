@@ -1,8 +1,10 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { inspect } from 'node:util';
-import { Attempt, type Call } from './call.js';
+import { Attempt } from './attempt.js';
+import type { Call } from './call.js';
 import { ManualScope } from './manual-scope.js';
 import type { Scope } from './scope.js';
+import { Write } from './writes.js';
 
 /** A scope in which keyed requests and nested calls are numbered, from 1 again on each repeat. */
 type KeyHolder = Attempt | ManualScope;
@@ -40,6 +42,12 @@ export function keyForRequest(scope: Scope, verb: string, path: string): string 
   return digest(call.ownKey ?? seedOf(call), call.site.dependency, call.site.name, verb, path, occurrence);
 }
 
+/** Makes the next request with this verb and path get the key of the last one, unless others went out meanwhile. */
+export function reuseKey(scope: Scope, verb: string, path: string): void {
+  const trail = holdersOf(scope)[0]?.trail;
+  if (trail?.pendingRequests === 0) trail.takeBackOccurrence(`${verb} ${path}`);
+}
+
 function holdersOf(scope: Scope): KeyHolder[] {
   return scope.lineage().filter(isHolder);
 }
@@ -64,7 +72,7 @@ function deriveSeed(call: Call): string {
   if (!outer) return randomUUID();
   const occurrence = outer.trail.nextOccurrence(JSON.stringify([dependency, name]));
   // A repeat might make several calls of one method in another order, or skip one, and so swap their keys.
-  if (occurrence > 1) for (const owner of outer.lineage()) owner.trail.unkeyedWrites++;
+  if (occurrence > 1) new Write(outer, false);
   return digest(outer instanceof Attempt ? seedOf(outer.call) : outer.ownKey, dependency, name, occurrence);
 }
 

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { CircuitOpenError, DeadlineExceededError } from '../outcome/errors.js';
 import { DEADLINE_OWNER_HEADER, EXPIRED_HEADER, SHOULD_RETRY_HEADER } from '../outcome/headers.js';
 import { Failure } from '../outcome/outcome.js';
@@ -61,8 +62,10 @@ export abstract class InboundScope extends Scope {
 
   /** Gives the function that removes the listener. */
   whenCut(listener: (failure: Failure) => void): () => void {
-    (this.cutListeners ??= new Set()).add(listener);
-    return () => void this.cutListeners?.delete(listener);
+    // A timer is shared by requests with the same timeout, and runs in the async context of just one of them.
+    const bound = AsyncResource.bind(listener);
+    (this.cutListeners ??= new Set()).add(bound);
+    return () => void this.cutListeners?.delete(bound);
   }
 
   protected override onCut(failure: Failure): void {

@@ -132,6 +132,11 @@ export class Scope implements TimerTarget {
     this.cutOff(new Failure(new DeadlineExceededError(dependency), { kind: 'unknown', expired: this.limit }));
   }
 
+  protected forgetCut(): void {
+    if (this.cut) this.cut = this.controller = undefined;
+    this.clearLimit();
+  }
+
   protected abortSignal(failure: Failure): void {
     this.controller?.abort(failure.error);
   }

@@ -17,6 +17,7 @@ export class Trail implements Evidence {
   /** A retry may find out half-way that it cannot go on: a one-shot body or the user's own key was sent. */
   fragile = false;
   lastFailure: Outcome | undefined = undefined;
+  lastResponse: Outcome | undefined = undefined;
   lastRequest: KnownRequest | undefined = undefined;
   /** Requests that are waiting for their response. */
   pendingRequests = 0;
@@ -44,6 +45,10 @@ export class Trail implements Evidence {
     const occurrence = (this.occurrences.get(name) ?? 0) + 1;
     this.occurrences.set(name, occurrence);
     return occurrence;
+  }
+
+  takeBackOccurrence(name: string): void {
+    this.occurrences?.set(name, (this.occurrences.get(name) ?? 1) - 1);
   }
 
   discardResponses(): void {

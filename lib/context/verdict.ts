@@ -1,8 +1,5 @@
-import { isSickness, type Outcome, type TimeLimit } from '../outcome/outcome.js';
-import type { Attempt } from './call.js';
-
-/** What an attempt says about the dependency's health. */
-export type Verdict = 'success' | 'failure' | 'neutral';
+import { isSickness, type Outcome, type TimeLimit, type Verdict } from '../outcome/outcome.js';
+import type { Attempt } from './attempt.js';
 
 export function verdictOf(attempt: Attempt, outcome: Outcome): Verdict {
   if (!isFairTrial(attempt, outcome)) return 'neutral';

@@ -24,7 +24,9 @@ export interface MustReturnPromiseOrObservable {
   'This method must return a Promise or an Observable': true;
 }
 
-/** Records one decorator. The first on a method also wraps it, whichever that is. */
+const wrappers = new WeakSet<object>();
+
+/** Records one decorator, and wraps the method unless another of ours has just done so. */
 export function protect(decorator: PolicyUse['decorator'], args: readonly unknown[]): PolicyDecorator {
   const decorate = (target: object, key: string | symbol, descriptor?: PropertyDescriptor): void => {
     if (typeof target === 'function' || typeof descriptor?.value !== 'function') {
@@ -34,18 +36,28 @@ export function protect(decorator: PolicyUse['decorator'], args: readonly unknow
         `@${decorator} works on instance methods only. Move it to one, or use registry.execute.`,
       );
     }
-    const definition = ownDefinition(target).methods.get(key) ?? wrap(target, key, descriptor);
+    const below = ownDefinition(target).methods.get(key);
+    const definition = below && wrappers.has(descriptor.value) ? below : wrap(target, key, descriptor, below);
     definition.uses.unshift({ decorator, args });
   };
   return decorate as PolicyDecorator;
 }
 
-function wrap(prototype: object, key: string | symbol, descriptor: PropertyDescriptor): MethodDefinition {
+/** With someone else's wrapper between two of our decorators, such as a transaction, all the policies go outside it. */
+function wrap(
+  prototype: object,
+  key: string | symbol,
+  descriptor: PropertyDescriptor,
+  below: MethodDefinition | undefined,
+): MethodDefinition {
+  const { methods } = ownDefinition(prototype);
   const original = descriptor.value as AnyMethod;
-  const kind = kindOf(original, Reflect.getMetadata('design:returntype', prototype, key));
-  const definition: MethodDefinition = { key, original, kind, uses: [] };
+  const ownKind = kindOf(original, Reflect.getMetadata('design:returntype', prototype, key));
+  const kind = below && ownKind === 'unknown' ? below.kind : ownKind;
+  const definition: MethodDefinition = { key, original, kind, uses: below?.uses.splice(0) ?? [] };
 
   function wrapper(this: { [OWNER]?: Owner } | undefined, ...args: unknown[]): unknown {
+    if (definition.uses.length === 0) return definition.original.apply(this, args);
     try {
       const owner = this?.[OWNER] ?? findOwner(this);
       if (!this || !owner) throw unowned(`${prototype.constructor.name}.${String(key)}`);
@@ -56,8 +68,7 @@ function wrap(prototype: object, key: string | symbol, descriptor: PropertyDescr
   }
 
   descriptor.value = disguise(wrapper as AnyMethod, original);
-
-  const { methods } = ownDefinition(prototype);
+  wrappers.add(wrapper);
   if (methods.size === 0) Inject(OWNER_TOKEN)(prototype, OWNER);
   methods.set(key, definition);
   return definition;

@@ -1,5 +1,6 @@
 import { defer, from, isObservable, type Observable, of, Subscriber } from 'rxjs';
-import { Attempt, type Call } from '../context/call.js';
+import { Attempt } from '../context/attempt.js';
+import type { Call } from '../context/call.js';
 import { type ChainObserver, type PolicyOperator, stage, subscribeFor } from '../context/operator.js';
 import type { Scope } from '../context/scope.js';
 import { scopeStorage } from '../context/storage.js';

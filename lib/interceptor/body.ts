@@ -1,5 +1,6 @@
 import { isObservable, Observable, type Subscriber } from 'rxjs';
-import type { Attempt, Call, Waiter } from '../context/call.js';
+import type { Attempt, Waiter } from '../context/attempt.js';
+import type { Call } from '../context/call.js';
 import { HELD } from '../context/cancellation.js';
 import { CallView } from '../context/current-call.js';
 import { type Chain, type ChainObserver, stage } from '../context/operator.js';
@@ -61,7 +62,10 @@ class BodyRun implements Waiter {
 
   interrupt(failure: Failure): void {
     // A Promise cannot be stopped, so its attempt lasts until it settles.
-    if (!this.attempt.working) this.stopSource();
+    if (!this.attempt.working) {
+      this.stopSource();
+      if (failure.outcome.expired) this.attempt.keepStragglers();
+    }
     // An attempt that is cut off while it waits for a response has failed on that request.
     const trail = this.attempt.knownTrail;
     this.deliver(trail?.pendingRequests ? failure.with({ request: trail.lastRequest }) : failure);

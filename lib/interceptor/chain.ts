@@ -5,10 +5,16 @@ import { attemptTimeoutOperator, deadlineOperator } from '../deadline/deadline.o
 import { fallbackOperator } from '../fallback/fallback.operator.js';
 import type { MethodSettings } from '../registry/dependency-settings.js';
 import type { MethodPolicies } from '../registry/method-policies.js';
-import { type HazardLog, retryOperator } from '../retry/retry.operator.js';
+import type { HazardReport } from '../retry/hazard-report.js';
+import { retryOperator } from '../retry/retry.operator.js';
 
 /** The one place where the order of the policies is set, outermost first. */
-export function buildChain(body: Chain, policies: MethodPolicies, settings: MethodSettings, hazards: HazardLog): Chain {
+export function buildChain(
+  body: Chain,
+  policies: MethodPolicies,
+  settings: MethodSettings,
+  hazards: HazardReport,
+): Chain {
   const { retry, deadline } = settings;
   const hasBreaker = policies.breaker !== undefined;
   const operators = [

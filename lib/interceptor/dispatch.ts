@@ -1,4 +1,4 @@
-import { lastValueFrom, ReplaySubject } from 'rxjs';
+import { AsyncSubject, lastValueFrom, ReplaySubject, Subject } from 'rxjs';
 import { Call } from '../context/call.js';
 import { UndecidedResult } from '../context/undecided-result.js';
 import type { Guards } from '../registry/guards.js';
@@ -24,15 +24,24 @@ function callUndecided(method: ProtectedMethod, call: Call<Guards>): unknown {
   if (method.kind === 'promise') return lastValueFrom(early, { defaultValue: undefined });
 
   let claimed = false;
+  const ending = new AsyncSubject<unknown>();
   return new UndecidedResult(
     (subscriber) => {
-      if (claimed) return callAsObservable(method, new Call(method, instance, args)).subscribe(subscriber);
+      if (claimed) {
+        // An Observable method is cold, and a refused call never ran. A Promise's result is only read again.
+        const runsAgain =
+          method.kind === 'observable' || (caller.finished && !attempt.started && method.kind === 'unknown');
+        return (runsAgain ? callAsObservable(method, new Call(method, instance, args)) : ending).subscribe(subscriber);
+      }
       claimed = true;
       if (attempt.held) return callAsObservable(method, call).subscribe(subscriber);
       attempt.holdsObservable = false;
-      caller.target = subscriber;
       subscriber.add(() => caller.leave());
-      return early.subscribe(subscriber);
+      // From here on values skip the replay buffer, so that a long stream does not gather in it.
+      const relay = (caller.target = new Subject<unknown>());
+      relay.subscribe(ending);
+      relay.subscribe(subscriber);
+      return early.subscribe(relay);
     },
     (listener) => (caller.finished ? listener() : void (caller.onFinished = listener)),
   );

@@ -52,10 +52,12 @@ export class ObservableCaller implements ChainObserver {
       this.target.next(failure.error);
       this.target.complete();
     });
+    this.call.forgetCaller();
   }
 
   complete(): void {
     if (this.finish(undefined)) this.call.resume(() => this.target.complete());
+    this.call.forgetCaller();
   }
 
   leave(): void {
@@ -66,6 +68,7 @@ export class ObservableCaller implements ChainObserver {
     else if (this.delivered) call.attempt.stop(UNSUBSCRIBED, !this.bodyIsOpen);
     else call.cutOff(UNSUBSCRIBED);
     this.finish(UNSUBSCRIBED);
+    call.forgetCaller();
   }
 
   private finish(failure: Failure | undefined): boolean {

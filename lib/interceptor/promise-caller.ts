@@ -24,13 +24,18 @@ class PromiseCaller implements ChainObserver {
   }
 
   error(failure: Failure): void {
-    this.method.finish(this.call, failure);
+    this.finish(failure);
     if (failure.returned) this.resolve(failure.error);
     else this.reject(failure.error);
   }
 
   complete(): void {
-    this.method.finish(this.call, undefined);
+    this.finish(undefined);
     this.resolve(this.value);
+  }
+
+  private finish(failure: Failure | undefined): void {
+    this.method.finish(this.call, failure);
+    this.call.forgetCaller();
   }
 }

@@ -88,7 +88,7 @@ export class ProtectedMethod implements CallSite, Body {
   private resolve(): Resolved {
     const { layers } = this.state;
     const settings = resolveMethod(layers, this.policies, this.label);
-    return { layers, settings, chain: buildChain(bodyStage(this), this.policies, settings, this.state) };
+    return { layers, settings, chain: buildChain(bodyStage(this), this.policies, settings, this.state.hazards) };
   }
 
   private readArguments(call: Call): Failure | undefined {

@@ -47,9 +47,14 @@ export class ResilienceInterceptor implements NestInterceptor {
   }
 
   /** @internal */
-  execute(dependency: DependencyState, work: (call: CurrentCall) => unknown, policies: MethodPolicies): unknown {
+  execute(
+    dependency: DependencyState,
+    name: string,
+    work: (call: CurrentCall) => unknown,
+    policies: MethodPolicies,
+  ): unknown {
     const invoke: MethodSpec['invoke'] = (call) => work(new CallView(call.attempt));
-    const spec: MethodSpec = { name: 'execute', label: 'execute', kind: kindOf(work), policies, invoke };
+    const spec: MethodSpec = { name, label: name, kind: kindOf(work), policies, invoke };
     return dispatch(new ProtectedMethod(spec, dependency, this.table.runtime), undefined, []);
   }
 

@@ -1,6 +1,6 @@
 import { activeScope } from '../context/storage.js';
-import { followsEarlierDelivery, outcomeOfResponse } from '../outcome/http-errors.js';
-import { dig, isStream, type Shape, type UserValue } from '../support/shapes.js';
+import { outcomeOfResponse } from '../outcome/http-errors.js';
+import { dig, isStream, type UserValue } from '../support/shapes.js';
 import { Exchange, type OutgoingRequest, signalsOf } from './exchange.js';
 import { guardOneShotBody } from './repeat-guard.js';
 
@@ -15,15 +15,25 @@ export interface AxiosLike {
   getUri(config?: UserValue): string;
 }
 
-const EXCHANGE = Symbol('breakwater');
+const SENT = Symbol('breakwater');
+
+interface Sent {
+  readonly exchange: Exchange;
+  /** Kept alive here: `AbortSignal.any` alone would let a timeout be collected unfired. */
+  readonly userSignal: AbortSignal | undefined;
+  wasRedirected: boolean;
+}
+
+type Transform = (this: RequestConfig, data: unknown, headers: OutgoingRequest['headers'], status?: number) => unknown;
 
 interface RequestConfig {
   method?: string;
-  headers: OutgoingRequest['headers'];
-  data?: unknown;
   signal?: AbortSignal;
-  /** On the config, to survive an interceptor that copies it. A function, so that logging an error does not dump it. */
-  [EXCHANGE]?: () => Exchange;
+  transformRequest?: Transform | Transform[];
+  transformResponse?: Transform | Transform[];
+  beforeRedirect?: (...args: unknown[]) => void;
+  /** A function, so that logging an error does not dump the call. */
+  [SENT]?: () => Sent;
 }
 
 const installed = new WeakSet<AxiosLike>();
@@ -35,39 +45,50 @@ const installed = new WeakSet<AxiosLike>();
 export function breakwaterAxios<Instance extends AxiosLike>(instance: Instance): Instance {
   if (installed.has(instance)) return instance;
   installed.add(instance);
-  instance.interceptors.request.use((config: RequestConfig) => onRequest(instance, config));
-  instance.interceptors.response.use(onResponse, onError);
+  const onSend: Transform = function (data, headers) {
+    open(this, { method: this.method ?? 'GET', url: instance.getUri(this), headers }, data);
+    return data;
+  };
+  // Transforms run inside all interceptors, so the user's own cannot change or hide what is really sent and received.
+  instance.interceptors.request.use((config: RequestConfig) => {
+    if (!activeScope()) return config;
+    config.transformRequest = [...without(config.transformRequest, onSend), onSend];
+    config.transformResponse = [onReceive, ...without(config.transformResponse, onReceive)];
+    return config;
+  });
+  instance.interceptors.response.use((response: unknown) => response, onError);
   return instance;
 }
 
-function onRequest(instance: AxiosLike, config: RequestConfig): RequestConfig {
+/** A config that is sent again, as after a token refresh, has our transform already. */
+function without(transforms: Transform | Transform[] | undefined, ours: Transform): Transform[] {
+  return [transforms ?? []].flat().filter((transform) => transform !== ours);
+}
+
+function open(config: RequestConfig, request: OutgoingRequest, body: unknown): void {
   const scope = activeScope();
-  if (!scope) return config;
-  if (isStream(config.data)) guardOneShotBody(scope, config.data);
-  const { method = 'GET', headers, signal } = config;
-  const exchange = new Exchange(scope, { method, url: instance.getUri(config), headers });
+  if (!scope) return;
+  if (isStream(body)) guardOneShotBody(scope, body);
+  const { signal, beforeRedirect } = config;
+  const sent: Sent = { exchange: new Exchange(scope, request), userSignal: signal, wasRedirected: false };
   const signals = signalsOf(scope);
   if (signals.length > 0) config.signal = AbortSignal.any(signal ? [signal, ...signals] : signals);
-  // Naming the user's signal here keeps it alive: `AbortSignal.any` alone would let a timeout be collected unfired.
-  config[EXCHANGE] = Object.assign(() => exchange, { signal });
-  return config;
+  config[SENT] = (): Sent => sent;
+  config.beforeRedirect = (...args): void => {
+    sent.wasRedirected = true;
+    beforeRedirect?.(...args);
+  };
 }
 
-function exchangeOf(subject: unknown): Exchange | undefined {
-  return (dig(subject, 'config') as RequestConfig | undefined)?.[EXCHANGE]?.();
-}
-
-/** A failing status gets here when `validateStatus` lets it. */
-function onResponse(response: Shape): Shape {
-  const status = Number(dig(response, 'status'));
-  const exchange = exchangeOf(response);
-  if (status >= 400)
-    exchange?.fail(response, outcomeOfResponse(status, response.headers), followsEarlierDelivery(response));
-  else exchange?.close();
-  return response;
-}
+const onReceive: Transform = function (data, headers, status = 0) {
+  const sent = this[SENT]?.();
+  if (status >= 400) sent?.exchange.fail({ data }, outcomeOfResponse(status, headers), sent.wasRedirected);
+  else sent?.exchange.close();
+  return data;
+};
 
 function onError(error: unknown): never {
-  exchangeOf(error)?.fail(error);
+  const sent = (dig(error, 'config') as RequestConfig | undefined)?.[SENT]?.();
+  sent?.exchange.fail(error, undefined, sent.wasRedirected);
   throw error;
 }

@@ -1,5 +1,5 @@
-import { Attempt } from '../context/call.js';
-import { keyForRequest } from '../context/idempotency-key.js';
+import { Attempt } from '../context/attempt.js';
+import { keyForRequest, reuseKey } from '../context/idempotency-key.js';
 import { InboundScope } from '../context/inbound-scope.js';
 import { ManualScope } from '../context/manual-scope.js';
 import type { Scope } from '../context/scope.js';
@@ -10,7 +10,7 @@ import { KEY_HEADER } from '../outcome/headers.js';
 import { isIdempotentVerb } from '../outcome/http-errors.js';
 import { afterEarlierDelivery, Failure, type KnownRequest, type Outcome, wasTurnedAway } from '../outcome/outcome.js';
 import { contextHeaders } from './propagation.js';
-import { guardUserKey } from './repeat-guard.js';
+import { guardStraggler, guardUserKey } from './repeat-guard.js';
 
 /** The part of a request that is the same for every HTTP client. */
 export interface OutgoingRequest {
@@ -43,6 +43,8 @@ export class Exchange {
   private readonly trails: Trail[];
   private readonly write: Write | undefined;
   private readonly forgetUserKey: (() => void) | undefined;
+  private readonly reuseKey: (() => void) | undefined;
+  private hasFailed = false;
 
   constructor(
     private readonly scope: Scope,
@@ -50,14 +52,19 @@ export class Exchange {
   ) {
     const verb = method.toUpperCase();
     const idempotent = isIdempotentVerb(verb);
+    const path = pathOf(url);
     const userKey = String(headers.get(KEY_HEADER) ?? '').trim();
     const added = contextHeaders(scope);
-    const key = idempotent || headers.has(KEY_HEADER) ? undefined : keyForRequest(scope, verb, pathOf(url));
-    if (key !== undefined) added[KEY_HEADER] = key;
-    if (!idempotent && userKey) this.forgetUserKey = guardUserKey(scope, `${verb} ${pathOf(url)}`, userKey);
+    const key = idempotent || headers.has(KEY_HEADER) ? undefined : keyForRequest(scope, verb, path);
+    if (key !== undefined) {
+      added[KEY_HEADER] = key;
+      this.reuseKey = () => reuseKey(scope, verb, path);
+    }
+    if (!idempotent && userKey) this.forgetUserKey = guardUserKey(scope, `${verb} ${path}`, userKey);
     for (const [name, value] of Object.entries(added)) if (!headers.has(name)) headers.set(name, value);
 
     this.request = { idempotent, keyed: key !== undefined || userKey !== '', recorded: true };
+    if (!idempotent && !this.request.keyed) guardStraggler(scope);
     this.write = idempotent ? undefined : new Write(scope, this.request.keyed);
     this.trails = scope.lineage().map(({ trail }) => trail);
     for (const trail of this.trails) {
@@ -78,8 +85,14 @@ export class Exchange {
     // An abort that we caused is already known to the scope, with its real reason.
     if (scope.cut) return;
     const outcome = wasRedirected && !request.idempotent ? afterEarlierDelivery(given) : given;
+    scope.noteFailure(new Failure(subject, scope.resolve({ ...outcome, request })));
+    if (outcome.status !== undefined) scope.trail.lastResponse = scope.trail.lastFailure;
+    // A client may report one failure as a response and again as an error.
+    if (this.hasFailed) return;
+    this.hasFailed = true;
     this.write?.fail(outcome);
     if (wasTurnedAway(outcome)) this.forgetUserKey?.();
-    scope.noteFailure(new Failure(subject, scope.resolve({ ...outcome, request })));
+    // The request is sent again with a new token. A repeat of the attempt gets no 401, and must match that second one.
+    if (outcome.status === 401) this.reuseKey?.();
   }
 }

@@ -5,6 +5,7 @@ import { KEY_HEADER } from '../outcome/headers.js';
 import { isIdempotentVerb } from '../outcome/http-errors.js';
 import { pathOf } from './exchange.js';
 import { contextHeaders } from './propagation.js';
+import { guardStraggler } from './repeat-guard.js';
 
 /** The request that the headers are for. */
 export interface OutboundRequest {
@@ -22,6 +23,7 @@ export function outboundHeaders(request?: OutboundRequest): Record<string, strin
   const headers = contextHeaders(scope);
   if (request && isIdempotentVerb(request.method)) return headers;
   const key = keyForRequest(scope, request?.method.toUpperCase() ?? '', request ? pathOf(request.url) : '');
+  if (request && key === undefined) guardStraggler(scope);
   if (request) new Write(scope, key !== undefined);
   return key === undefined ? headers : { ...headers, [KEY_HEADER]: key };
 }

@@ -1,4 +1,4 @@
-import { Attempt } from '../context/call.js';
+import { Attempt } from '../context/attempt.js';
 import type { Scope } from '../context/scope.js';
 import { Failure } from '../outcome/outcome.js';
 import { logger } from '../support/logger.js';
@@ -40,6 +40,15 @@ export function guardUserKey(scope: Scope, route: string, key: string): () => vo
     attempt.trail.fragile = true;
   }
   return () => firstUses.forEach((sent) => sent.delete(key));
+}
+
+/** A branch of a failed attempt must not make a write that the retry makes too. */
+export function guardStraggler(scope: Scope): void {
+  const superseded = retryableAttempts(scope).find(({ superseded, call }) => superseded && !call.site.idempotent);
+  if (!superseded) return;
+  throw new Error(
+    `${superseded.call.site.label}: a write without an idempotency key was not sent, because the attempt that began it has failed and is being retried. Set idempotencyKey, or start background work with detached().`,
+  );
 }
 
 function retryableAttempts(scope: Scope): Attempt[] {

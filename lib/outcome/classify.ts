@@ -10,6 +10,9 @@ import { readStoreError } from './store-errors.js';
 /** What adapters and nested calls saw while an attempt ran. */
 export interface Evidence {
   outcomeOf(error: object): Outcome | undefined;
+  /** The last response with a failing status that an adapter saw. */
+  readonly lastResponse: Outcome | undefined;
+  /** The last failure of any kind, which the method may have caught. */
   readonly lastFailure: Outcome | undefined;
 }
 
@@ -44,19 +47,30 @@ const READERS: readonly Reader[] = [
 export function classify(error: unknown, evidence?: Evidence): Outcome {
   try {
     const reading = readChain(error, { evidence, left: MAX_ERRORS_READ });
-    const seen = evidence?.lastFailure;
-    if (!reading) return seen ?? { kind: isRpcAnswer(error) ? 'answered' : 'unknown' };
-    return seen && isMereWrapper(reading, error, seen) ? seen : reading;
+    if (reading && !isMereWrapper(reading, error)) return reading;
+    const own: Outcome = reading ?? { kind: isRpcAnswer(error) ? 'answered' : 'unknown' };
+    return evidence ? behindWrapper(own, evidence) : own;
   } catch {
     // An error whose getters throw says nothing.
     return { kind: 'unknown' };
   }
 }
 
-/** A status made up by the method, or a failure to parse an error page, stands for the failure behind it. */
-function isMereWrapper(reading: Reading, error: unknown, seen: Outcome): boolean {
-  if (!reading.vague) return false;
-  return (error as Shape).name === 'SyntaxError' || (reading.status !== undefined && seen.kind !== 'answered');
+/** A status made up by the method, or a failure to parse an error page. */
+function isMereWrapper(reading: Reading, error: unknown): boolean {
+  return reading.vague === true && (reading.status !== undefined || (error as Shape).name === 'SyntaxError');
+}
+
+/**
+ * A failed response decides what an error that says nothing means. Any other failure may have been caught and be
+ * unrelated, so only what it forbids is passed on: it must not make the error look safe to repeat, or harmless.
+ */
+function behindWrapper(own: Outcome, { lastResponse, lastFailure }: Evidence): Outcome {
+  if (!lastFailure) return own;
+  const isMadeUp5xx = own.status !== undefined && lastFailure.kind === 'answered';
+  if (lastFailure === lastResponse && !isMadeUp5xx) return lastResponse;
+  const kind = own.status !== undefined && lastFailure.kind === 'unknown' ? 'unknown' : own.kind;
+  return { ...own, kind, final: own.final || lastFailure.final, expired: lastFailure.expired };
 }
 
 interface Walk {
@@ -69,9 +83,10 @@ function readChain(error: unknown, walk: Walk): Reading | undefined {
   const known = walk.evidence?.outcomeOf(error);
   if (known) return known;
   const own = readMembers(error, walk) ?? readAlone(error);
-  const cause = !own || own.vague ? readChain(error.cause ?? error.driverError ?? error.original, walk) : undefined;
-  const reading = cause && !(own && cause.vague) ? cause : own;
-  return withRequest(reading, error);
+  const cause = readChain(error.cause ?? error.driverError ?? error.original, walk);
+  if (!own || !cause) return withRequest(own ?? cause, error);
+  // However clear a wrapper is, it does not lift a lower layer's ban on retrying.
+  return withRequest(own.vague && !cause.vague ? cause : { ...own, final: own.final || cause.final }, error);
 }
 
 function readAlone(error: Shape): Reading | undefined {

@@ -12,6 +12,9 @@
  */
 export type OutcomeKind = 'refused' | 'busy' | 'unavailable' | 'unknown' | 'answered' | 'bug' | 'local' | 'cancelled';
 
+/** What an attempt says about the dependency's health. */
+export type Verdict = 'success' | 'failure' | 'neutral';
+
 export interface TimeLimit {
   /** On the monotonic clock. */
   readonly expiresAt: number;

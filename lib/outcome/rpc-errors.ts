@@ -52,5 +52,7 @@ export function readClientProxyError(error: Shape): Reading | undefined {
 /** Whether an error that says nothing else is the payload of a remote `RpcException`, or Nest's "no handler". */
 export function isRpcAnswer(error: unknown): boolean {
   if (typeof error === 'string') return error.startsWith('There is no matching message handler');
-  return isShape(error) && ['Object', 'RpcException'].includes(error.constructor.name);
+  // Some SDKs flatten a failure of fetch into plain data.
+  if (!isShape(error) || /fetch failed/.test(String(error.message))) return false;
+  return ['Object', 'RpcException'].includes(error.constructor.name);
 }

@@ -15,7 +15,12 @@ import type { DependencySnapshot } from './snapshot.js';
 /** What the registry needs from the interceptor, which lies above it. */
 export interface CallRunner {
   attach(instance: object): void;
-  execute(dependency: DependencyState, work: (call: CurrentCall) => unknown, policies: MethodPolicies): unknown;
+  execute(
+    dependency: DependencyState,
+    name: string,
+    work: (call: CurrentCall) => unknown,
+    policies: MethodPolicies,
+  ): unknown;
 }
 
 const workSchema = callback<(call: CurrentCall) => unknown>();
@@ -71,11 +76,11 @@ export class DependencyRegistry {
   execute(name: string, work: (call: CurrentCall) => unknown, policies?: ExecuteOptions): unknown {
     const place = `registry.execute(${JSON.stringify(name)})`;
     try {
-      const parsed = parseOptions(executeSchema, policies, place);
+      const { operation = 'execute', ...parsed } = parseOptions(executeSchema, policies, place);
       parseOptions(workSchema, work, place);
       const dependency = this.table.getOrAdd(parseOptions(nameSchema, name, place));
       dependency.declare(parsed, place);
-      return this.runner.execute(dependency, work, parsed);
+      return this.runner.execute(dependency, operation, work, parsed);
     } catch (error) {
       return failedResult(kindOf(work), error);
     }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { CurrentCall } from '../context/current-call.js';
 import type { CircuitState, StateChangeEvent } from '../context/events.js';
 import type { Runtime } from '../context/runtime.js';
-import type { HazardLog } from '../retry/retry.operator.js';
+import { HazardReport } from '../retry/hazard-report.js';
 import { Declarations } from './declarations.js';
 import { type Layers, resolveMethod, resolveShared, type SharedSettings } from './dependency-settings.js';
 import { type GivenDependency, overlayDependency } from './dependency.options.js';
@@ -21,9 +21,10 @@ export interface Order {
 }
 
 /** The state and settings of one named dependency in one application. */
-export class DependencyState implements DependencyHandle, GuardsOwner, HazardLog {
+export class DependencyState implements DependencyHandle, GuardsOwner {
   readonly guards: Guards;
   readonly breaker: BreakerHandle;
+  readonly hazards = new HazardReport();
   /** Set by tests: runs before each attempt's body, to delay it or to fail it. */
   beforeAttempt: ((call: CurrentCall) => Promise<void> | undefined) | undefined = undefined;
   /** For a fleet to pass on. */
@@ -34,7 +35,7 @@ export class DependencyState implements DependencyHandle, GuardsOwner, HazardLog
   private partitions: Partitions | undefined = undefined;
   /** The decorated methods, by place, so that a new configuration can be checked against them. */
   private readonly methods = new Map<MethodPolicies, string>();
-  private readonly hazardsLogged = new Set<string>();
+
   private readonly log: StateLog;
 
   constructor(
@@ -111,10 +112,6 @@ export class DependencyState implements DependencyHandle, GuardsOwner, HazardLog
       budget: { tokens: budget.tokens },
       ...(this.partitions && { partitions: this.partitions.snapshot() }),
     };
-  }
-
-  isFirst(label: string): boolean {
-    return this.hazardsLogged.size < this.hazardsLogged.add(label).size;
   }
 
   onStateChange({ key }: Guards, from: CircuitState, to: CircuitState): void {

@@ -10,6 +10,8 @@ import { type Partitioned, partitionBySchema } from './partitions.options.js';
 
 /** The policies of one `execute`. Only those named apply; `true` takes the configured numbers. */
 export interface ExecuteOptions extends Partitioned {
+  /** Stands for a method's name in events and idempotency keys, to keep a charge apart from a refund. Default `'execute'`. */
+  operation?: string;
   retry?: RetryOptions | boolean;
   breaker?: BreakerOptions | boolean;
   bulkhead?: BulkheadOptions | boolean;
@@ -31,7 +33,8 @@ const fallbackSchema: Schema<FallbackSettings> = withShorthand(
   ),
 );
 
-export const executeSchema: Schema<MethodPolicies> = optionsOf({
+export const executeSchema: Schema<MethodPolicies & { operation?: string }> = optionsOf({
+  operation: z.string('a name').min(1, 'a name').max(200, 'a name of at most 200 characters'),
   retry: switchable(retrySchema),
   breaker: switchable(breakerSchema),
   bulkhead: switchable(bulkheadSchema),

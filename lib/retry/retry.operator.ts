@@ -1,23 +1,18 @@
-import type { Attempt, Call, Waiter } from '../context/call.js';
+import type { Attempt, Waiter } from '../context/attempt.js';
+import type { Call } from '../context/call.js';
 import { UNSUBSCRIBED } from '../context/cancellation.js';
 import type { WithheldReason } from '../context/events.js';
-import { InboundScope } from '../context/inbound-scope.js';
 import { type Chain, type ChainObserver, type PolicyOperator, stage, subscribeFor } from '../context/operator.js';
 import type { Sleeper } from '../context/runtime.js';
 import { Failure, isInDoubt } from '../outcome/outcome.js';
 import { discardBody } from '../outcome/responses.js';
-import { logger } from '../support/logger.js';
 import type { Timer, TimerTarget } from '../support/timers.js';
 import { askWhether } from '../support/user-callback.js';
 import { decide, isFinal, type RetryGuards, type RetryPlan } from './decision.js';
-import { explainHazard, type Hazard, type Worth, worthOf } from './safety.js';
+import type { HazardReport } from './hazard-report.js';
+import { type Worth, worthOf } from './safety.js';
 
-/** The methods that have said once why they were not retried. */
-export interface HazardLog {
-  isFirst(label: string): boolean;
-}
-
-export function retryOperator(plan: RetryPlan, hazards: HazardLog): PolicyOperator {
+export function retryOperator(plan: RetryPlan, hazards: HazardReport): PolicyOperator {
   return (source) =>
     stage<RetryGuards>((call, downstream) => {
       subscribeFor(call, source, new AttemptWatcher({ call, plan, hazards, source, downstream }, undefined));
@@ -27,7 +22,7 @@ export function retryOperator(plan: RetryPlan, hazards: HazardLog): PolicyOperat
 interface Run {
   readonly call: Call<RetryGuards>;
   readonly plan: RetryPlan;
-  readonly hazards: HazardLog;
+  readonly hazards: HazardReport;
   readonly source: Chain;
   readonly downstream: ChainObserver;
 }
@@ -110,7 +105,7 @@ class AttemptWatcher implements ChainObserver {
     const { attempt } = call;
     const decision = decide(call, plan, failure, worth);
     if (typeof decision !== 'number') {
-      if (decision === 'unkeyed-write' || decision === 'not-idempotent') this.reportHazard(decision);
+      if (decision === 'unkeyed-write' || decision === 'not-idempotent') this.run.hazards.add(call, decision);
       call.emit({ type: 'retry-withheld', attempt: attempt.number, reason: decision, error: failure.error });
       return decision;
     }
@@ -118,18 +113,6 @@ class AttemptWatcher implements ChainObserver {
     new Backoff(this.run, new Setback(failure, attempt)).start(decision);
     call.emit({ type: 'retry', attempt: attempt.number + 1, delayMs: decision, error: failure.error });
     return undefined;
-  }
-
-  private reportHazard(hazard: Hazard): void {
-    const { call, plan, hazards } = this.run;
-    if (hazards.isFirst(call.site.label)) {
-      logger.warn(
-        `${call.site.label} (dependency ${JSON.stringify(call.site.dependency)}) ${explainHazard(hazard, Boolean(plan.settings.idempotencyKey))}`,
-      );
-    }
-    // A service that called us cannot see the write, and would repeat it by repeating its request.
-    if (hazard !== 'unkeyed-write') return;
-    for (const scope of call.lineage()) if (scope instanceof InboundScope) scope.forbidRetry();
   }
 }
 

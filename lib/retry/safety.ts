@@ -1,4 +1,4 @@
-import type { Attempt } from '../context/call.js';
+import type { Attempt } from '../context/attempt.js';
 import type { Failure, Outcome } from '../outcome/outcome.js';
 import { askWhether } from '../support/user-callback.js';
 import type { RetrySettings } from './retry.options.js';
@@ -21,15 +21,4 @@ export function hazardOf(attempt: Attempt, outcome: Outcome, worth: Worth): Haza
   if (attempt.knownTrail?.unkeyedWrites) return 'unkeyed-write';
   if (outcome.kind !== 'unknown' || worth === 'chosen') return undefined;
   return outcome.request?.idempotent || attempt.isKeyed(outcome) ? undefined : 'not-idempotent';
-}
-
-export function explainHazard(hazard: Hazard, hasKey: boolean): string {
-  const remedy = hasKey
-    ? 'Its idempotency key was not sent: use breakwaterFetch or breakwaterAxios, or send currentCall().idempotencyKey.'
-    : 'Set idempotencyKey on @Retry, or idempotent: true if running it twice does no harm.';
-  const cause =
-    hazard === 'unkeyed-write'
-      ? 'it sent a write without an idempotency key, which may have taken effect'
-      : 'its outcome is unknown and it is not known to be safe to repeat';
-  return `was not retried: ${cause}. ${remedy}`;
 }

@@ -111,6 +111,7 @@ const KINDS = {
     new AggregateError([httpError(503), new Error('?')]),
     new AggregateError([]),
     { status: 'error', message: 'Internal server error' },
+    { message: 'TypeError: fetch failed', code: '' },
     'text',
     undefined,
     null,
@@ -234,6 +235,7 @@ describe('beside a failure that was seen in the attempt', () => {
   ] as const)('%s (%#)', (_, thrown, seen, expected) => {
     const trail = new Trail();
     trail.noteFailure(new Error('seen'), { kind: seen });
+    trail.lastResponse = trail.lastFailure;
     expect(classify(thrown, trail).kind).toBe(expected);
   });
 

@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { getEventListeners } from 'node:events';
+import { getEventListeners, once } from 'node:events';
 import { currentCall, DeadlineExceededError, detached, withCallContext } from 'nestjs-breakwater';
 import { describe, expect, it, vi } from 'vitest';
 import { STYLES, subject } from '../support/subject.js';
@@ -172,6 +172,36 @@ describe('a body that outlives its deadline', () => {
     await advance(210);
     expect(results[0]!.error).toBeInstanceOf(DeadlineExceededError);
     expect(results[1]!.value).toBe('ran');
+  });
+});
+
+describe('the Promise behind an Observable that timed out', () => {
+  it('has its further calls refused, for 30 s', async () => {
+    const { call, registry } = await subject('observable', { deadline: 100 });
+    const further = () => registry.execute('other', async () => 'ran');
+    const results: Tracked[] = [];
+    track(call(() => [200, 30_100].forEach((ms) => results.push(track(sleep(ms).then(further)))) ?? never()));
+    await advance(30_100);
+    expect(results.map(({ value, error }) => value ?? error.code)).toEqual(['DEADLINE_EXCEEDED', 'ran']);
+  });
+});
+
+describe('a timer that is set by an attempt which times out and is retried', () => {
+  it('is not bound by that attempt’s deadline', async () => {
+    const { call, registry } = await subject('promise', {
+      deadline: { attemptMs: 100 },
+      retry: { idempotent: true, attempts: 2 },
+    });
+    let later!: Tracked;
+    const further = () => registry.execute('other', async ({ remainingMs }) => remainingMs);
+    track(
+      call(() => {
+        later ??= track(sleep(500).then(async () => [currentCall()!.signal.aborted, await further()]));
+        return once(currentCall()!.signal, 'abort');
+      }),
+    );
+    await advance(500);
+    expect(later.value).toEqual([false, Infinity]);
   });
 });
 

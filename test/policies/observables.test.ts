@@ -249,7 +249,8 @@ describe('a method with no return type annotation', () => {
       const { result, service } = await queued(make);
       await advance(10);
       expect(make).toHaveBeenCalledTimes(1);
-      expect([await result, await result]).toEqual(['ok', 'ok']);
+      expect([await result, await result, await lastValueFrom(from(result))]).toEqual(['ok', 'ok', 'ok']);
+      expect(make).toHaveBeenCalledTimes(1);
       expect(service[method](make)).toBeInstanceOf(Promise);
     });
 

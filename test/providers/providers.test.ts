@@ -1,3 +1,5 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import {
   type CanActivate,
   Controller,
@@ -29,6 +31,7 @@ import { describe, expect, it } from 'vitest';
 import { boot, bootService, compile, PLATFORMS, serve } from '../support/app.js';
 import { refused } from '../support/errors.js';
 import { recordingLogger } from '../support/logs.js';
+import { deferred, sleep } from '../support/time.js';
 
 /** Succeeds only if it is retried. */
 function secondTry() {
@@ -185,6 +188,51 @@ describe('the wrapper', () => {
       1,
       'kept',
     ]);
+  });
+
+  it('puts all the policies outside a wrapper that is written between two of them', async () => {
+    const steps: string[] = [];
+    const Transactional: MethodDecorator = (_target, _key, descriptor: any) => {
+      const inner = descriptor.value;
+      descriptor.value = function () {
+        steps.push('begin');
+        return inner.call(this);
+      };
+    };
+    @Injectable()
+    class Service {
+      @Retry({ delayMs: 0 })
+      @Transactional
+      @CircuitBreaker('db')
+      async save() {
+        steps.push('body');
+        return secondTry();
+      }
+    }
+    const { service, registry } = await bootService(Service);
+    expect(await service.save()).toBe('retried');
+    expect([steps, registry.get('db').snapshot().breaker.calls]).toEqual([['begin', 'body', 'begin', 'body'], 2]);
+  });
+
+  it.each([
+    ['at once', (next: () => void) => queueMicrotask(next)],
+    ['from a timer', setImmediate],
+  ])('lets go of earlier calls when a method starts its next %s', async (_, schedule) => {
+    setFlagsFromString('--expose-gc');
+    const pages: WeakRef<object>[] = [];
+    const alive = deferred<number>();
+    @Injectable()
+    class Poller {
+      @Retry()
+      async poll(page: object) {
+        if (pages.push(new WeakRef(page)) < 200) return void schedule(() => this.poll({}));
+        await sleep(1);
+        runInNewContext('gc')();
+        alive.resolve(pages.filter((kept) => kept.deref()).length);
+      }
+    }
+    await (await bootService(Poller)).service.poll({});
+    expect(await alive.promise).toBeLessThan(10);
   });
 
   it('calls a fallback method with this, the error and the arguments', async () => {

@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { CircuitBreaker, currentCall, Dependency, outboundHeaders, Retry, withCallContext } from 'nestjs-breakwater';
 import { describe, expect, it } from 'vitest';
-import { bootService } from '../support/app.js';
+import { boot, bootService } from '../support/app.js';
 import { refused } from '../support/errors.js';
 import { fakeClock, settle } from '../support/time.js';
 
@@ -86,6 +86,13 @@ describe('the Idempotency-Key header', () => {
     expect(new Set(keys).size).toBe(7);
     expect(keys).toEqual(keys.map(() => expect.stringMatching(/^[0-9a-f]{64}$/)));
     expect(await service.charge('a', () => key('https://replica/charges?at=now'))).toBe(keys[0]);
+  });
+
+  it('differs by the operation of an execute', async () => {
+    const { registry } = await boot({});
+    const run = (operation: string) =>
+      registry.execute('bank', async () => key(), { operation, retry: { idempotencyKey: () => 'a' } });
+    expect(await run('charge')).not.toBe(await run('refund'));
   });
 
   it('is absent without a key', async () => {

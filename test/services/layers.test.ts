@@ -3,6 +3,7 @@ import {
   type BreakwaterOptions,
   breakwaterFetch,
   CircuitBreaker,
+  CircuitOpenError,
   currentCall,
   Deadline,
   Dependency,
@@ -174,6 +175,7 @@ describe('in one process', () => {
   it.each([
     ['rethrown', (error: Error) => error],
     ['wrapped with a cause', (cause: Error) => new Error('wrapped', { cause })],
+    ['wrapped with its code', (cause: Error) => Object.assign(new Error('wrapped', { cause }), { code: 'ECONNRESET' })],
     ['replaced', () => new Error('replaced')],
     ['replaced by a 5xx', () => new BadGatewayException()],
   ])('three nested methods make three calls when the error is %s', async (_, wrap) => {
@@ -187,6 +189,17 @@ describe('in one process', () => {
     const next = vi.fn(() => Promise.reject(refused()));
     await settle(service.afterHandled(next));
     expect([next.mock.calls.length, work.mock.calls.length]).toEqual([3, 5]);
+  });
+
+  it.each([
+    ['refused', () => Promise.reject(refused())],
+    ['an open circuit', () => Promise.reject(new CircuitOpenError('cache'))],
+    ['a 404', () => Promise.reject(httpError(404))],
+  ])('a nested failure that was caught (%s) does not make a later error safe or harmless', async (_, lookUp) => {
+    const { call, registry, dep } = await subject('promise', { retry: true, breaker: true });
+    const send = vi.fn(() => Promise.reject(new Error('no reply')));
+    await settle(call(() => registry.execute('cache', lookUp).catch(send)));
+    expect([send.mock.calls.length, dep.snapshot().breaker.failures]).toEqual([1, 1]);
   });
 
   it('one error object, thrown again by a later call, is retried afresh', async () => {

@@ -191,6 +191,29 @@ describe.each(Object.entries(ADAPTERS))('%s', (_, send) => {
     expect(server.hits).toHaveLength(4);
   });
 
+  it('keeps the key of a write that is sent again after a 401', async () => {
+    const server = await startServer(answer(401), reset, answer(201));
+    const post = () => send(server.url, POST);
+    await (await retrying({ idempotencyKey: true })).call(() => (server.hits.length ? post() : post().catch(post)));
+    expect([server.hits.length, new Set(keysOf(server)).size]).toEqual([3, 1]);
+  });
+
+  it.each([
+    ['with a key', { idempotencyKey: true }, false, 2],
+    ['with a key, in a nested call', { idempotencyKey: true }, true, 2],
+    ['without a key', {}, false, 1],
+  ])('a branch of a failed attempt that writes late, %s, makes no second charge', async (_, retry, isNested, hits) => {
+    const [server, dead] = [await startServer(answer(201)), await deadUrl()];
+    const { call, registry } = await retrying(retry);
+    const done = deferred();
+    const post = () => done.promise.then(() => send(server.url, POST));
+    const charge = isNested ? () => registry.execute('bank', post) : post;
+    let straggler: Promise<unknown> | undefined;
+    await call(() => (straggler ? (done.resolve(), charge()) : Promise.all([send(dead), (straggler = charge())])));
+    await straggler!.catch((error) => expect(error.message).toMatch(/was not sent.*detached/));
+    expect([server.hits.length, new Set(keysOf(server)).size]).toEqual([hits, 1]);
+  });
+
   it('lets the user’s own key win', async () => {
     const server = await bank();
     await (
@@ -229,6 +252,42 @@ describe.each(Object.entries(ADAPTERS))('%s', (_, send) => {
       await retrying()
     ).call(() => send(server.url, { method: 'PUT', body: Readable.from([Buffer.from('payload')]) }));
     expect(server.hits.map((hit) => hit.body)).toEqual(['payload', 'payload']);
+  });
+});
+
+describe('breakwaterAxios beside interceptors that were there first', () => {
+  function instanceWith(add: (interceptors: any, http: any) => unknown) {
+    const http = axios.create({ proxy: false });
+    add(http.interceptors, http);
+    return breakwaterAxios(http);
+  }
+
+  it('sees the random key that one sets', async () => {
+    const server = await bank();
+    const http = instanceWith(({ request }) =>
+      request.use((config: any) => (config.headers.set('Idempotency-Key', crypto.randomUUID()), config)),
+    );
+    await errorOf((await retrying({ idempotencyKey: true })).call(() => http.post(server.url)));
+    expect(server.charges.size).toBe(1);
+  });
+
+  it('does not forget a lost write because its replay was turned away', async () => {
+    const server = await startServer(reset, answer(429));
+    const http = instanceWith(({ response }, self) =>
+      response.use(undefined, (error: any) =>
+        error.config.again ? Promise.reject(error) : self({ ...error.config, again: true }),
+      ),
+    );
+    await errorOf((await retrying({}, { fallback: () => 'charged again' })).call(() => http.post(server.url)));
+    expect(server.hits).toHaveLength(2);
+  });
+
+  it('sees the response behind an error that one replaces', async () => {
+    const { url } = await startServer(answer(404));
+    const http = instanceWith(({ response }) => response.use(undefined, () => Promise.reject(new Error('mapped'))));
+    const { call, dep } = await retrying();
+    await errorOf(call(() => http.get(url)));
+    expect(dep.snapshot().breaker).toMatchObject({ calls: 1, failures: 0 });
   });
 });
 
