@@ -7,7 +7,7 @@ export const opossum: Contender = {
   provide(dependency, { attemptMs }) {
     // Its own `abortController` is shared by all calls, so one timeout would abort the rest. Each gets a signal instead.
     const request = (url: string): Promise<string> => bodyOf(fetch(url, { signal: AbortSignal.timeout(attemptMs) }));
-    const breaker = new CircuitBreaker(request, {
+    const options: CircuitBreaker.Options = {
       timeout: attemptMs,
       errorThresholdPercentage: 50,
       rollingCountTimeout: 10_000,
@@ -19,7 +19,12 @@ export const opossum: Contender = {
       errorFilter: (error: { code?: string }) => error.code === 'ESEMLOCKED',
       rollingPercentilesEnabled: false,
       enableSnapshots: false,
-    });
-    return { provide: dependency, useValue: { get: (url) => breaker.fire(url) } };
+    };
+    // Made on first use, so that its warm-up period is not spent while the benchmark starts.
+    let breaker: CircuitBreaker<[string], string> | undefined;
+    return {
+      provide: dependency,
+      useValue: { get: (url) => (breaker ??= new CircuitBreaker(request, options)).fire(url) },
+    };
   },
 };

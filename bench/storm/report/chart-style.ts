@@ -19,7 +19,14 @@ export const CHART_STYLE: Config = {
     offset: 14,
   },
   axis: { labelFontSize: 11, titleFontSize: 12, titleFontWeight: 'normal', grid: false, tickCount: 5 },
-  header: { title: null, labelFontSize: 13, labelFontWeight: 'bold', labelAnchor: 'start', labelPadding: 4 },
+  header: {
+    title: null,
+    labelFontSize: 13,
+    labelFontWeight: 'bold',
+    labelAnchor: 'start',
+    labelPadding: 6,
+    labelLimit: 380,
+  },
   legend: { title: null, orient: 'bottom', labelFontSize: 13, labelLimit: 400, columnPadding: 24 },
 };
 

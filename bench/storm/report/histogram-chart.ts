@@ -20,7 +20,7 @@ export function histogramChart(runs: readonly Run[], histogram: Histogram): TopL
     mark: { type: 'bar', color: COLORS.load },
     encoding: {
       facet: { field: 'panel', sort: panels, columns: 2 },
-      x: { field: 'ms', bin: { step: binMs }, title: 'Milliseconds after the failure' },
+      x: { field: 'ms', bin: { step: binMs }, title: 'Milliseconds after the failure', axis: { tickCount: 8 } },
       y: { aggregate: 'count', title: `Retries per ${binMs} ms` },
     },
   };

@@ -17,7 +17,7 @@ const LOAD = 'Load: calls that reach the dependency';
 export function timelineChart(runs: readonly Run[], timeline: Timeline): TopLevelSpec {
   const { title, subtitle, endMs, fault } = timeline;
   const domain = [0, endMs / 1000];
-  const x = { field: 'second', type: 'quantitative', title: 'Seconds', scale: { domain } } as const;
+  const x = { field: 'second', type: 'quantitative', title: 'Seconds', scale: { domain, nice: false } } as const;
   const y = { type: 'quantitative', title: 'Per second' } as const;
   const scale = { domain: [GOODPUT, LOAD], range: [COLORS.good, COLORS.load] };
   return {
@@ -25,6 +25,8 @@ export function timelineChart(runs: readonly Run[], timeline: Timeline): TopLeve
     data: { values: runs.flatMap((run) => pointsOf(run, timeline)) },
     facet: { field: 'panel', sort: runs.map((run) => panelOf(run, timeline)) },
     columns: 2,
+    bounds: 'flush',
+    spacing: { row: 44, column: 30 },
     spec: {
       width: 380,
       height: 130,

@@ -5,7 +5,7 @@ import { timelineChart } from '../report/timeline-chart.js';
 import { failingAtRandom } from './random-failures.js';
 import { RATE, type Scenario, steadyLoad, TIMEOUTS } from './scenario.js';
 
-const SECONDS = 25;
+const SECONDS = 20;
 const TARGET_LOAD = 1.15;
 
 /** Too few failures for a breaker, so only a budget limits the retries. They start with the first request. */
@@ -37,7 +37,7 @@ export const brownout: Scenario = {
         title: this.title,
         subtitle: `Users send ${RATE} requests a second.`,
         endMs: SECONDS * 1000,
-        caption: (run) => `${factor(loadFactor(run))} load, ${percent(successRate(run), 0)} succeed`,
+        caption: (run) => `${factor(loadFactor(run))} load, ${percent(successRate(run), 0)} ok`,
       }),
     };
   },

@@ -4,7 +4,7 @@ import { factor, percent } from '../report/format.js';
 import { failingAtRandom } from './random-failures.js';
 import { RATE, type Scenario, steadyLoad, TIMEOUTS } from './scenario.js';
 
-const REQUESTS = 3000;
+const REQUESTS = 2000;
 const TARGET_SUCCESS = 0.999;
 
 /** The everyday case, in which retries should hide every failure. */

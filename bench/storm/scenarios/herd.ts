@@ -18,7 +18,8 @@ const WINDOW_MS = 10;
 export const herd: Scenario = {
   name: 'herd',
   title: '1,000 clients fail in the same instant',
-  contenders: [plainRetries, cockatielSampling, breakwaterWithoutJitter, breakwater],
+  contenders: [plainRetries, breakwaterWithoutJitter, cockatielSampling, breakwater],
+  atOnce: 2,
   timeouts: TIMEOUTS,
   arrivals: steadyLoad(CLIENTS, RATE, (index) => [`client-${index}`]),
   createDependency: () => (hit) => ({ status: hit.number === 1 ? 503 : 200, afterMs: 0 }),

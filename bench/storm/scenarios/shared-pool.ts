@@ -56,7 +56,7 @@ export const sharedPool: Scenario = {
         subtitle: `Only search is drawn. Users send it ${SEARCH_RATE} requests a second.`,
         endMs: HANG.toMs,
         fault: HANG,
-        caption: (run) => `${failures(run.requests)} searches fail`,
+        caption: (run) => `${failures(run.requests)} fail, p99 ${milliseconds(p99(during(run)))}`,
       }),
     };
   },
