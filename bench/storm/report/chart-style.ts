@@ -25,7 +25,6 @@ export const CHART_STYLE: Config = {
     labelFontWeight: 'bold',
     labelAnchor: 'start',
     labelPadding: 6,
-    labelLimit: 380,
   },
   legend: { title: null, orient: 'bottom', labelFontSize: 13, labelLimit: 400, columnPadding: 24 },
 };

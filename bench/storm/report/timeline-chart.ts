@@ -9,20 +9,31 @@ interface Timeline extends ChartText {
   readonly fault?: { readonly label: string; readonly fromMs: number; readonly toMs: number };
 }
 
+interface Point {
+  readonly panel: string;
+  readonly second: number;
+  readonly goodput: number;
+  readonly load: number;
+}
+
 const BIN_MS = 500;
+/** Keeps the lines clear of the fault's label. */
+const HEADROOM = 1.15;
 const GOODPUT = 'Goodput: requests that succeed';
 const LOAD = 'Load: calls that reach the dependency';
 
 /** Goodput and load over time, with a panel for each contender on the same scales. */
 export function timelineChart(runs: readonly Run[], timeline: Timeline): TopLevelSpec {
   const { title, subtitle, endMs, fault } = timeline;
+  const points = runs.flatMap((run) => pointsOf(run, timeline));
+  const domainMax = HEADROOM * Math.max(...points.flatMap(({ goodput, load }) => [goodput, load]));
   const domain = [0, endMs / 1000];
   const x = { field: 'second', type: 'quantitative', title: 'Seconds', scale: { domain, nice: false } } as const;
-  const y = { type: 'quantitative', title: 'Per second' } as const;
+  const y = { type: 'quantitative', title: 'Per second', scale: { domainMax } } as const;
   const scale = { domain: [GOODPUT, LOAD], range: [COLORS.good, COLORS.load] };
   return {
     title: { text: title, subtitle },
-    data: { values: runs.flatMap((run) => pointsOf(run, timeline)) },
+    data: { values: points },
     facet: { field: 'panel', sort: runs.map((run) => panelOf(run, timeline)) },
     columns: 2,
     bounds: 'flush',
@@ -39,7 +50,7 @@ export function timelineChart(runs: readonly Run[], timeline: Timeline): TopLeve
   };
 }
 
-function pointsOf(run: Run, timeline: Timeline): object[] {
+function pointsOf(run: Run, timeline: Timeline): Point[] {
   const panel = panelOf(run, timeline);
   const successes = successTimes(run.requests);
   const hits = run.hits.map(({ atMs }) => atMs);

@@ -10,7 +10,7 @@ const CAPACITY = RATE / 0.8;
 const SERVICE_MS = (WORKERS * 1000) / CAPACITY;
 // It starts once every breaker's 10 s window is full, as in a service that has been up for a while.
 const STALL = { label: 'stall', fromMs: 11_000, toMs: 14_000 };
-const END_MS = 29_000;
+const END_MS = 26_000;
 const WINDOW_MS = 1000;
 const STEP_MS = 100;
 
