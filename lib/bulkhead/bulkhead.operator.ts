@@ -1,6 +1,7 @@
 import type { Attempt, Waiter } from '../context/attempt.js';
 import type { Call } from '../context/call.js';
 import { type Chain, type ChainObserver, type PolicyOperator, stage, subscribeFor } from '../context/operator.js';
+import { isFairTrial } from '../context/verdict.js';
 import { BulkheadFullError } from '../outcome/errors.js';
 import { Failure } from '../outcome/outcome.js';
 import type { Timer, TimerTarget } from '../support/timers.js';
@@ -47,16 +48,22 @@ class SlotHolder implements ChainObserver {
   }
 
   next(value: unknown): void {
+    this.slot.bulkhead.noteAnswer();
     this.downstream.next(value);
   }
 
   error(failure: Failure): void {
+    if (isFairTrial(this.attempt, failure.outcome)) {
+      if (failure.outcome.expired) this.slot.bulkhead.noteTimeout();
+      else this.slot.bulkhead.noteAnswer();
+    }
     if (this.attempt.working) this.releaseWhenWorkEnds();
     else this.slot.bulkhead.release(this.slot);
     this.downstream.error(failure);
   }
 
   complete(): void {
+    this.slot.bulkhead.noteAnswer();
     this.slot.bulkhead.release(this.slot);
     this.downstream.complete();
   }

@@ -18,17 +18,20 @@ export interface BulkheadOptions {
   maxWaitMs?: Numeric;
   /** Milliseconds after which work that was cut off, but never ended, loses its slot. Default 60000. */
   reclaimAfterMs?: Numeric;
+  /** After this many timeouts in a row, only a fifth of the slots are used until an answer comes. 0 is off. Default 10. */
+  stallAfter?: Numeric;
 }
 
 export type BulkheadSettings = Readonly<Record<keyof BulkheadOptions, number>>;
 
-const DEFAULTS: BulkheadSettings = { limit: 25, queue: 100, maxWaitMs: 1000, reclaimAfterMs: 60_000 };
+const DEFAULTS: BulkheadSettings = { limit: 25, queue: 100, maxWaitMs: 1000, reclaimAfterMs: 60_000, stallAfter: 10 };
 
 export const bulkheadSchema: Schema<Given<BulkheadSettings>> = optionsOf({
   limit: wholeNumber(1),
   queue: wholeNumber(0, 10_000_000),
   maxWaitMs: duration,
   reclaimAfterMs: positiveDuration,
+  stallAfter: wholeNumber(0),
 });
 
 /** Later layers win. */

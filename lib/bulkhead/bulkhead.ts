@@ -28,9 +28,13 @@ export interface Ticket {
   atLender: ListNode<Ticket> | undefined;
 }
 
+/** The share of its slots that a stalled dependency gets. */
+const STALLED_SHARE = 0.2;
+
 /** A semaphore with a bounded queue. */
 export class Bulkhead {
   active = 0;
+  private timeoutsInARow = 0;
   private readonly queue = new LinkedList<Ticket>();
 
   constructor(public settings: BulkheadSettings) {}
@@ -43,6 +47,29 @@ export class Bulkhead {
     return this.settings.limit;
   }
 
+  /**
+   * A stalled server keeps the requests that timed out, and serves them before any new one. Filling their slots
+   * again would only lengthen its queue, so most slots stay empty until it answers.
+   */
+  private get allowance(): number {
+    return this.stalled ? Math.ceil(this.limit * STALLED_SHARE) : this.limit;
+  }
+
+  private get stalled(): boolean {
+    const { stallAfter } = this.settings;
+    return stallAfter > 0 && this.timeoutsInARow >= stallAfter;
+  }
+
+  noteTimeout(): void {
+    this.timeoutsInARow++;
+  }
+
+  /** Any answer counts, an error too. */
+  noteAnswer(): void {
+    this.timeoutsInARow = 0;
+    this.admitWaiting();
+  }
+
   /** A lower limit stops no running call and drops no waiting one. */
   configure(settings: BulkheadSettings): void {
     this.settings = settings;
@@ -51,7 +78,7 @@ export class Bulkhead {
 
   tryAcquire(outer: Slot | undefined): Slot | undefined {
     if (outer && !outer.lent) return this.lend(outer);
-    return this.active < this.limit ? this.take() : undefined;
+    return this.active < this.allowance ? this.take() : undefined;
   }
 
   /** Takes back a released slot that a borrower has kept from the pool. */
@@ -63,6 +90,8 @@ export class Bulkhead {
 
   enqueue(applicant: Applicant, outer: Slot | undefined): Ticket | undefined {
     if (this.queue.size >= this.settings.queue || this.settings.maxWaitMs === 0) return undefined;
+    // It would reach its slot with no time left, be sent, and make way at once for the next such call.
+    if (this.stalled && !outer) return undefined;
     const ticket: Ticket = { applicant, inQueue: undefined, atLender: undefined };
     ticket.inQueue = this.queue.append(ticket);
     if (outer) ticket.atLender = (outer.borrowers ??= new LinkedList()).append(ticket);
@@ -84,6 +113,8 @@ export class Bulkhead {
   private giveBack({ lender }: Slot): void {
     if (!lender) {
       this.active--;
+      // Once nothing is running, old timeouts say nothing about the next call.
+      if (this.active === 0 && this.queued === 0) this.timeoutsInARow = 0;
       return this.admitWaiting();
     }
     lender.lent = false;
@@ -93,7 +124,7 @@ export class Bulkhead {
   }
 
   private admitWaiting(): void {
-    while (this.active < this.limit && this.queue.first) this.grant(this.queue.first, this.take());
+    while (this.active < this.allowance && this.queue.first) this.grant(this.queue.first, this.take());
   }
 
   private grant(ticket: Ticket, slot: Slot): void {
