@@ -5,7 +5,7 @@ import { isFairTrial } from '../context/verdict.js';
 import { BulkheadFullError } from '../outcome/errors.js';
 import { Failure } from '../outcome/outcome.js';
 import type { Timer, TimerTarget } from '../support/timers.js';
-import { type Applicant, type Bulkhead, Slot, type Ticket } from './bulkhead.js';
+import { type Bulkhead, Slot, Ticket } from './bulkhead.js';
 
 interface BulkheadGuards {
   readonly bulkhead: Bulkhead;
@@ -83,8 +83,7 @@ class SlotHolder implements ChainObserver {
   }
 }
 
-class QueuedAttempt implements Applicant, Waiter, TimerTarget {
-  private ticket: Ticket | undefined = undefined;
+class QueuedAttempt extends Ticket implements Waiter, TimerTarget {
   private timer: Timer | undefined = undefined;
   private slot: Slot | undefined = undefined;
 
@@ -92,12 +91,13 @@ class QueuedAttempt implements Applicant, Waiter, TimerTarget {
     private readonly call: BulkheadCall,
     private readonly source: Chain,
     private readonly downstream: ChainObserver,
-  ) {}
+  ) {
+    super();
+  }
 
   join(outer: Slot | undefined): void {
     const { guards, site, attempt } = this.call;
-    this.ticket = guards.bulkhead.enqueue(this, outer);
-    if (!this.ticket) return this.refuse();
+    if (!guards.bulkhead.enqueue(this, outer)) return this.refuse();
     this.timer = site.runtime.timers.set(guards.bulkhead.settings.maxWaitMs, this);
     attempt.waiter = this;
   }
@@ -117,7 +117,7 @@ class QueuedAttempt implements Applicant, Waiter, TimerTarget {
     const { bulkhead } = this.call.guards;
     this.call.attempt.waiter = undefined;
     this.timer?.cancel();
-    if (this.ticket) bulkhead.withdraw(this.ticket);
+    bulkhead.withdraw(this);
     if (this.slot) bulkhead.release(this.slot);
     this.downstream.error(failure);
   }

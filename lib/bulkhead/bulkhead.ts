@@ -1,4 +1,4 @@
-import { LinkedList, type ListNode } from '../support/linked-list.js';
+import { Link, LinkedList, LinkTo } from '../support/linked-list.js';
 import type { BulkheadSettings } from './bulkhead.options.js';
 
 /**
@@ -8,7 +8,7 @@ import type { BulkheadSettings } from './bulkhead.options.js';
 export class Slot {
   released = false;
   lent = false;
-  borrowers: LinkedList<Ticket> | undefined = undefined;
+  borrowers: LinkedList<LinkTo<Ticket>> | undefined = undefined;
 
   constructor(
     readonly bulkhead: Bulkhead,
@@ -16,16 +16,12 @@ export class Slot {
   ) {}
 }
 
-export interface Applicant {
-  /** Must not run the work at once: this is called in the middle of a release. */
-  onSlot(slot: Slot): void;
-}
-
 /** A place in the queue. A nested call waits for a free slot and for its outer call's, whichever comes first. */
-export interface Ticket {
-  readonly applicant: Applicant;
-  inQueue: ListNode<Ticket> | undefined;
-  atLender: ListNode<Ticket> | undefined;
+export abstract class Ticket extends Link {
+  atLender: LinkTo<Ticket> | undefined = undefined;
+
+  /** Must not run the work at once: this is called in the middle of a release. */
+  abstract onSlot(slot: Slot): void;
 }
 
 /** The share of its slots that a stalled dependency gets. */
@@ -88,19 +84,19 @@ export class Bulkhead {
     return slot;
   }
 
-  enqueue(applicant: Applicant, outer: Slot | undefined): Ticket | undefined {
-    if (this.queue.size >= this.settings.queue || this.settings.maxWaitMs === 0) return undefined;
+  /** Says whether there was room. */
+  enqueue(ticket: Ticket, outer: Slot | undefined): boolean {
+    if (this.queue.size >= this.settings.queue || this.settings.maxWaitMs === 0) return false;
     // It would reach its slot with no time left, be sent, and make way at once for the next such call.
-    if (this.stalled && !outer) return undefined;
-    const ticket: Ticket = { applicant, inQueue: undefined, atLender: undefined };
-    ticket.inQueue = this.queue.append(ticket);
-    if (outer) ticket.atLender = (outer.borrowers ??= new LinkedList()).append(ticket);
-    return ticket;
+    if (this.stalled && !outer) return false;
+    this.queue.append(ticket);
+    if (outer) ticket.atLender = (outer.borrowers ??= new LinkedList()).append(new LinkTo(ticket));
+    return true;
   }
 
   withdraw(ticket: Ticket): void {
-    LinkedList.remove(ticket.inQueue);
-    LinkedList.remove(ticket.atLender);
+    ticket.unlink();
+    ticket.atLender?.unlink();
   }
 
   /** Releasing twice is harmless. A slot that is lent out stays taken until its borrower is done. */
@@ -118,7 +114,7 @@ export class Bulkhead {
       return this.admitWaiting();
     }
     lender.lent = false;
-    const next = lender.borrowers?.first;
+    const next = lender.borrowers?.first?.value;
     if (next) this.grant(next, this.lend(lender));
     else if (lender.released) this.giveBack(lender);
   }
@@ -129,7 +125,7 @@ export class Bulkhead {
 
   private grant(ticket: Ticket, slot: Slot): void {
     this.withdraw(ticket);
-    ticket.applicant.onSlot(slot);
+    ticket.onSlot(slot);
   }
 
   private take(): Slot {

@@ -25,25 +25,25 @@ export class Attempt extends Scope {
   startedAt = 0;
   started = false;
   /** An earlier attempt ended with its outcome unknown, and may still be running. */
-  followsDoubt = false;
+  followsDoubt?: boolean;
   waiter: Waiter | undefined = undefined;
   admission: Admission | undefined = undefined;
   /** The breaker's verdict on the last nested call to the same dependency. */
-  nestedVerdict: Verdict | undefined = undefined;
+  nestedVerdict?: Verdict;
   /** The bulkhead's slot, for nested calls to borrow. */
   slot: object | undefined = undefined;
   /** The body's Promise has not settled. Unlike an Observable, it cannot be made to stop. */
   working = false;
-  onStart: (() => void) | undefined = undefined;
-  onEnd: (() => void) | undefined = undefined;
+  onStart?: () => void;
+  onEnd?: () => void;
   /** While true, an Observable that the body returns is put in `held` and not subscribed to. */
-  holdsObservable = false;
-  held: Observable<unknown> | undefined = undefined;
+  holdsObservable?: boolean;
+  held?: Observable<unknown>;
 
   /** A retry has taken its place. */
-  superseded = false;
+  superseded?: boolean;
 
-  private stragglersUntil: number | undefined = undefined;
+  private stragglersUntil?: number;
 
   constructor(
     readonly call: Call,

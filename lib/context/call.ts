@@ -23,12 +23,12 @@ export class Call<Guards = unknown> extends Scope {
   attempt: Attempt = new Attempt(this, 1);
   startedAt = 0;
   guards!: Guards;
-  partition: string | undefined = undefined;
+  partition?: string;
   /** The result of the method's key function. */
-  ownKey: string | undefined = undefined;
+  ownKey?: string;
   /** What this call's keys, and those of its nested calls, are derived from. */
-  seed: string | undefined = undefined;
-  usedFallback = false;
+  seed?: string;
+  usedFallback?: boolean;
 
   private callerContext: AsyncResource | undefined = undefined;
 

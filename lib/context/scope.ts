@@ -2,29 +2,30 @@ import { classify } from '../outcome/classify.js';
 import { DeadlineExceededError } from '../outcome/errors.js';
 import { isCutBody } from '../outcome/network-errors.js';
 import { Failure, type Outcome, type TimeLimit } from '../outcome/outcome.js';
-import { LinkedList, type ListNode } from '../support/linked-list.js';
+import { LinkedList, LinkTo } from '../support/linked-list.js';
 import type { Timer, Timers, TimerTarget } from '../support/timers.js';
 import { Trail } from './trail.js';
 
 /**
  * A stretch of work that can run out of time or be cancelled: a request, a job, a call or an attempt.
  * Scopes form a tree. Cancellation flows down it, and knowledge of writes and failures flows up.
+ * Fields that a plain call never needs are optional, here and in subclasses, since a long queue holds many scopes.
  */
 export class Scope implements TimerTarget {
   /** The highest attempt number here or above. Above 1, this work is part of a retry. */
   highestAttempt = 1;
   limit: TimeLimit | undefined = undefined;
   /** Why the work was cut off. The scope itself lasts until the work really stops. */
-  cut: Failure | undefined = undefined;
+  cut?: Failure;
   /** Absent until the work does something worth recording. */
-  knownTrail: Trail | undefined = undefined;
+  knownTrail?: Trail;
 
   protected parent: Scope | undefined = undefined;
   private ended = false;
   private timer: Timer | undefined = undefined;
-  private controller: AbortController | undefined = undefined;
-  private children: LinkedList<Scope> | undefined = undefined;
-  private membership: ListNode<Scope> | undefined = undefined;
+  private controller?: AbortController;
+  private children?: LinkedList<LinkTo<Scope>>;
+  private membership?: LinkTo<Scope>;
 
   get live(): boolean {
     return !this.ended;
@@ -96,7 +97,7 @@ export class Scope implements TimerTarget {
     this.cut = failure;
     this.timer?.cancel();
     this.abortSignal(failure);
-    this.children?.toArray().forEach((child) => child.cutOff(failure));
+    this.children?.toArray().forEach(({ value: child }) => child.cutOff(failure));
     this.onCut(failure);
   }
 
@@ -105,10 +106,10 @@ export class Scope implements TimerTarget {
     if (this.ended) return;
     this.ended = true;
     this.timer?.cancel();
-    LinkedList.remove(this.membership);
+    this.membership?.unlink();
     // Skipping ended scopes keeps a chain of calls that each start the next from holding on to all of them.
     const heir = (this.parent = this.enclosing);
-    this.children?.toArray().forEach((child) => child.join(heir));
+    this.children?.toArray().forEach(({ value: child }) => child.join(heir));
   }
 
   /** What an error means, given all that happened in this scope. */
@@ -146,7 +147,7 @@ export class Scope implements TimerTarget {
   }
 
   private join(parent: Scope | undefined): void {
-    LinkedList.remove(this.membership);
-    this.membership = parent && (parent.children ??= new LinkedList()).append(this);
+    this.membership?.unlink();
+    this.membership = parent && (parent.children ??= new LinkedList()).append(new LinkTo<Scope>(this));
   }
 }

@@ -1,4 +1,4 @@
-import { isObservable, Observable, type Subscriber } from 'rxjs';
+import { isObservable, noop, Observable, type Subscriber, take } from 'rxjs';
 import type { Attempt, Waiter } from '../context/attempt.js';
 import type { Call } from '../context/call.js';
 import { HELD } from '../context/cancellation.js';
@@ -80,7 +80,7 @@ class BodyRun implements Waiter {
     }
     if (result instanceof Promise || !isObservable(result)) return this.await(result);
     this.attempt.working = false;
-    if (this.attempt.cut) return this.attempt.end();
+    if (this.attempt.cut) return this.dismiss(result);
     if (result instanceof UndecidedResult) return this.subscribe(result);
     if (this.body.kind === 'unknown') this.body.kind = 'observable';
     if (this.attempt.holdsObservable) this.hold(result);
@@ -112,6 +112,12 @@ class BodyRun implements Waiter {
     attempt.clearLimit();
     this.call.clearLimit();
     this.downstream.error(HELD);
+  }
+
+  /** The body was cut off before it returned. A Promise behind its Observable must not reject unheard. */
+  private dismiss(result: Observable<unknown>): void {
+    result.pipe(take(1)).subscribe({ error: noop }).unsubscribe();
+    this.attempt.end();
   }
 
   private subscribe(source: Observable<unknown>): void {

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { inspect } from 'node:util';
 import type { CircuitState } from '../context/events.js';
 import type { Clock } from '../support/clock.js';
-import { LinkedList, type ListNode } from '../support/linked-list.js';
+import { Link, LinkedList } from '../support/linked-list.js';
 import { Guards, type GuardSettings, type GuardsOwner } from './guards.js';
 import type { PartitionsSettings } from './partitions.options.js';
 import type { PartitionsSnapshot } from './snapshot.js';
@@ -19,10 +19,12 @@ export function toPartitionKey(value: unknown, place: string): string | undefine
   return key.length > MAX_KEY_LENGTH ? createHash('sha256').update(key).digest('hex') : key;
 }
 
-interface Entry {
-  readonly guards: Guards;
-  idleSince: number;
-  idleNode: ListNode<Entry> | undefined;
+class Entry extends Link {
+  idleSince = 0;
+
+  constructor(readonly guards: Guards) {
+    super();
+  }
 }
 
 /** The per-key state of one dependency. Idle keys are evicted as others are used, so there is no timer. */
@@ -49,7 +51,7 @@ export class Partitions implements GuardsOwner {
     const known = this.find(key);
     if (known || this.entries.size >= this.settings.partitions.max) return known;
     const guards = new Guards(key, this.settings, this.clock, this);
-    this.entries.set(key, { guards, idleSince: 0, idleNode: undefined });
+    this.entries.set(key, new Entry(guards));
     return guards;
   }
 
@@ -85,11 +87,11 @@ export class Partitions implements GuardsOwner {
 
   onUseChange(guards: Guards, inUse: boolean): void {
     const entry = this.entries.get(guards.key) as Entry;
-    LinkedList.remove(entry.idleNode);
+    entry.unlink();
     if (inUse) return void this.busy.add(guards);
     this.busy.delete(guards);
     entry.idleSince = this.clock.now();
-    entry.idleNode = this.idle.append(entry);
+    this.idle.append(entry);
   }
 
   private evict(room: number): void {
@@ -97,7 +99,7 @@ export class Partitions implements GuardsOwner {
     const staleBefore = this.clock.now() - idleMs;
     for (let entry = this.idle.first; entry; entry = this.idle.first) {
       if (entry.idleSince > staleBefore && this.entries.size + room <= max) return;
-      LinkedList.remove(entry.idleNode);
+      entry.unlink();
       this.entries.delete(entry.guards.key);
       this.tripped.delete(entry.guards);
     }

@@ -13,18 +13,19 @@ import type { HazardReport } from './hazard-report.js';
 import { type Worth, worthOf } from './safety.js';
 
 export function retryOperator(plan: RetryPlan, hazards: HazardReport): PolicyOperator {
-  return (source) =>
-    stage<RetryGuards>((call, downstream) => {
-      subscribeFor(call, source, new AttemptWatcher({ call, plan, hazards, source, downstream }, undefined));
-    });
+  return (source) => {
+    const policy: Policy = { plan, hazards, source };
+    return stage<RetryGuards>((call, downstream) =>
+      subscribeFor(call, source, new AttemptWatcher(policy, call, downstream)),
+    );
+  };
 }
 
-interface Run {
-  readonly call: Call<RetryGuards>;
+/** What the calls of one method share. */
+interface Policy {
   readonly plan: RetryPlan;
   readonly hazards: HazardReport;
   readonly source: Chain;
-  readonly downstream: ChainObserver;
 }
 
 /** A failed attempt, kept whole until the next one starts, since the caller gets it if that never happens. */
@@ -49,8 +50,10 @@ class AttemptWatcher implements ChainObserver {
   private state: 'waiting' | 'delivering' | 'superseded' = 'waiting';
 
   constructor(
-    private readonly run: Run,
-    private readonly setback: Setback | undefined,
+    private readonly policy: Policy,
+    private readonly call: Call<RetryGuards>,
+    private readonly downstream: ChainObserver,
+    private readonly setback?: Setback,
   ) {}
 
   next(value: unknown): void {
@@ -59,17 +62,17 @@ class AttemptWatcher implements ChainObserver {
       this.state = 'delivering';
       if (this.isUnwanted(value)) this.retryValue(value);
     }
-    if (this.state === 'delivering') this.run.downstream.next(value);
+    if (this.state === 'delivering') this.downstream.next(value);
   }
 
   error(failure: Failure): void {
     if (this.state === 'superseded') return;
-    const { call, plan, downstream } = this.run;
+    const { call, downstream } = this;
     if (this.setback && this.wasRefusedHere(failure)) return downstream.error(this.setback.lastWord);
     this.setback?.discard();
     if (this.state === 'delivering' || call.cut) return downstream.error(failure);
 
-    const worth = worthOf(failure, plan.settings);
+    const worth = worthOf(failure, this.policy.plan.settings);
     const reason = worth === 'no' ? undefined : this.tryAgain(failure, worth);
     if (worth !== 'no' && !reason) return;
     const retried = call.attempt.number > 1 && failure.outcome.kind !== 'answered';
@@ -79,38 +82,38 @@ class AttemptWatcher implements ChainObserver {
   complete(): void {
     if (this.state === 'superseded') return;
     if (this.state === 'waiting') this.setback?.discard();
-    this.run.downstream.complete();
+    this.downstream.complete();
   }
 
   /** The retry was stopped by a policy or an adapter, so the dependency's last error is still the real story. */
   private wasRefusedHere(failure: Failure): boolean {
-    const { attempt } = this.run.call;
+    const { attempt } = this.call;
     return failure.outcome.kind === 'local' && (!attempt.started || attempt.cut === failure);
   }
 
   private isUnwanted(value: unknown): boolean {
-    const { whenResult } = this.run.plan.settings;
+    const { whenResult } = this.policy.plan.settings;
     return whenResult !== undefined && askWhether('whenResult', whenResult, value) === true;
   }
 
   private retryValue(value: unknown): void {
-    const { attempt } = this.run.call;
+    const { attempt } = this.call;
     if (this.tryAgain(new Failure(value, { kind: 'answered' }, true), 'chosen')) return;
     attempt.stop(UNSUBSCRIBED, true);
   }
 
   /** Starts the backoff, or gives the reason why not. */
   private tryAgain(failure: Failure, worth: Worth): WithheldReason | undefined {
-    const { call, plan } = this.run;
+    const { call, policy } = this;
     const { attempt } = call;
-    const decision = decide(call, plan, failure, worth);
+    const decision = decide(call, policy.plan, failure, worth);
     if (typeof decision !== 'number') {
-      if (decision === 'unkeyed-write' || decision === 'not-idempotent') this.run.hazards.add(call, decision);
+      if (decision === 'unkeyed-write' || decision === 'not-idempotent') policy.hazards.add(call, decision);
       call.emit({ type: 'retry-withheld', attempt: attempt.number, reason: decision, error: failure.error });
       return decision;
     }
     this.state = 'superseded';
-    new Backoff(this.run, new Setback(failure, attempt)).start(decision);
+    new Backoff(policy, call, this.downstream, new Setback(failure, attempt)).start(decision);
     call.emit({ type: 'retry', attempt: attempt.number + 1, delayMs: decision, error: failure.error });
     return undefined;
   }
@@ -120,12 +123,14 @@ class Backoff implements Waiter, Sleeper, TimerTarget {
   private timer: Timer | undefined = undefined;
 
   constructor(
-    private readonly run: Run,
+    private readonly policy: Policy,
+    private readonly call: Call<RetryGuards>,
+    private readonly downstream: ChainObserver,
     private readonly setback: Setback,
   ) {}
 
   start(delayMs: number): void {
-    const { call } = this.run;
+    const { call } = this;
     const { runtime } = call.site;
     const attempt = call.nextAttempt();
     attempt.waiter = this;
@@ -139,13 +144,13 @@ class Backoff implements Waiter, Sleeper, TimerTarget {
 
   onTimer(): void {
     if (!this.wake()) return;
-    const { call, source } = this.run;
+    const { policy, call, downstream } = this;
     call.attempt.startedAt = call.site.runtime.clock.now();
-    call.resume(() => subscribeFor(call, source, new AttemptWatcher(this.run, this.setback)));
+    call.resume(() => subscribeFor(call, policy.source, new AttemptWatcher(policy, call, downstream, this.setback)));
   }
 
   onShutdown(): void {
-    const { call, downstream } = this.run;
+    const { call, downstream } = this;
     this.wake();
     call.resume(() => downstream.error(this.setback.failure));
   }
@@ -153,12 +158,12 @@ class Backoff implements Waiter, Sleeper, TimerTarget {
   interrupt(failure: Failure): void {
     this.wake();
     this.setback.discard();
-    this.run.downstream.error(failure);
+    this.downstream.error(failure);
   }
 
   /** Ends the sleep, and says whether it was still going on. */
   private wake(): boolean {
-    const { call } = this.run;
+    const { call } = this;
     this.timer?.cancel();
     call.attempt.waiter = undefined;
     return call.site.runtime.sleepers.delete(this);

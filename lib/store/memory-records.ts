@@ -1,5 +1,5 @@
 import type { Clock } from '../support/clock.js';
-import { LinkedList, type ListNode } from '../support/linked-list.js';
+import { LinkedList, LinkTo } from '../support/linked-list.js';
 import type { Found, Hold, RecordStore } from './record-store.js';
 import { StoreError } from './store.js';
 
@@ -13,9 +13,9 @@ interface Entry {
 
 /** Expired records leave as new keys are claimed, so there is no timer. */
 export class MemoryRecords implements RecordStore {
-  private readonly entries = new Map<string, ListNode<Entry>>();
+  private readonly entries = new Map<string, LinkTo<Entry>>();
   /** Records of one lifetime expire in the order they were written. */
-  private readonly byLifetime = new Map<number, LinkedList<Entry>>();
+  private readonly byLifetime = new Map<number, LinkedList<LinkTo<Entry>>>();
   private bytes = 0;
 
   constructor(
@@ -43,9 +43,9 @@ export class MemoryRecords implements RecordStore {
     const now = this.clock.now();
     const bytes = Buffer.byteLength(record);
     const expiresAt = now + hold.ttlMs;
-    const list = this.byLifetime.get(hold.ttlMs) ?? new LinkedList<Entry>();
+    const list = this.byLifetime.get(hold.ttlMs) ?? new LinkedList<LinkTo<Entry>>();
     this.byLifetime.set(hold.ttlMs, list);
-    this.entries.set(hold.key, list.append({ hold, record, bytes, lockedUntil: now + lockMs, expiresAt }));
+    this.entries.set(hold.key, list.append(new LinkTo({ hold, record, bytes, lockedUntil: now + lockMs, expiresAt })));
     this.bytes += bytes;
   }
 
@@ -57,14 +57,14 @@ export class MemoryRecords implements RecordStore {
   private vacate({ key, owner }: Hold): boolean {
     const node = this.entries.get(key);
     if (node?.value.hold.owner !== owner) return !node;
-    LinkedList.remove(node);
+    node.unlink();
     this.bytes -= node.value.bytes;
     return this.entries.delete(key);
   }
 
   private expire(now: number): void {
     for (const list of this.byLifetime.values()) {
-      while (list.first && list.first.expiresAt <= now) this.vacate(list.first.hold);
+      while (list.first && list.first.value.expiresAt <= now) this.vacate(list.first.value.hold);
     }
   }
 }

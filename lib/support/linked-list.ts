@@ -1,44 +1,48 @@
-export interface ListNode<T> {
-  readonly value: T;
-  previous: ListNode<T> | undefined;
-  next: ListNode<T> | undefined;
-  list: LinkedList<T> | undefined;
+/** A member of at most one list. It carries its own links, so that joining a list allocates nothing. */
+export class Link {
+  previous: this | undefined = undefined;
+  next: this | undefined = undefined;
+  list: LinkedList<this> | undefined = undefined;
+
+  /** Leaves its list in constant time. Doing so twice is harmless. */
+  unlink(): void {
+    const { list, previous, next } = this;
+    if (!list) return;
+    if (previous) previous.next = next;
+    else list.first = next;
+    if (next) next.previous = previous;
+    else list.last = previous;
+    this.previous = this.next = this.list = undefined;
+    list.size--;
+  }
 }
 
-/** First in, first out, with removal from any position in constant time. */
-export class LinkedList<T> {
+/** A link for a value that is not one itself. */
+export class LinkTo<Value> extends Link {
+  constructor(readonly value: Value) {
+    super();
+  }
+}
+
+/** First in, first out. */
+export class LinkedList<Member extends Link> {
   size = 0;
-  private head: ListNode<T> | undefined = undefined;
-  private tail: ListNode<T> | undefined = undefined;
+  first: Member | undefined = undefined;
+  last: Member | undefined = undefined;
 
-  get first(): T | undefined {
-    return this.head?.value;
-  }
-
-  append(value: T): ListNode<T> {
-    const node: ListNode<T> = { value, previous: this.tail, next: undefined, list: this };
-    if (this.tail) this.tail.next = node;
-    else this.head = node;
-    this.tail = node;
+  append(member: Member): Member {
+    member.list = this;
+    member.previous = this.last;
+    if (this.last) this.last.next = member;
+    else this.first = member;
+    this.last = member;
     this.size++;
-    return node;
+    return member;
   }
 
-  toArray(): T[] {
-    const values: T[] = [];
-    for (let node = this.head; node; node = node.next) values.push(node.value);
-    return values;
-  }
-
-  /** Takes a node out of whichever list holds it. Doing so twice is harmless. */
-  static remove<T>(node: ListNode<T> | undefined): void {
-    const list = node?.list;
-    if (!list) return;
-    if (node.previous) node.previous.next = node.next;
-    else list.head = node.next;
-    if (node.next) node.next.previous = node.previous;
-    else list.tail = node.previous;
-    node.previous = node.next = node.list = undefined;
-    list.size--;
+  toArray(): Member[] {
+    const members: Member[] = [];
+    for (let member = this.first; member; member = member.next) members.push(member);
+    return members;
   }
 }

@@ -1,5 +1,5 @@
 import type { Clock } from './clock.js';
-import { LinkedList, type ListNode } from './linked-list.js';
+import { Link, LinkedList } from './linked-list.js';
 
 // Taken now: a test's fake `nextTick` may be dropped without ever running, which would leave a lane unarmed.
 const { nextTick } = process;
@@ -8,43 +8,42 @@ export interface TimerTarget {
   onTimer(): void;
 }
 
-export class Timer {
-  node: ListNode<Timer> | undefined = undefined;
-
+export class Timer extends Link {
   constructor(
     readonly dueAt: number,
     readonly target: TimerTarget,
-    private readonly lane: Lane,
-  ) {}
+  ) {
+    super();
+  }
 
   cancel(): void {
-    if (!this.node?.list) return;
-    LinkedList.remove(this.node);
-    this.lane.restIfEmpty();
+    const lane = this.list as Lane | undefined;
+    this.unlink();
+    lane?.restIfEmpty();
   }
 }
 
 /** Timers of one duration come due in the order they were set, so one Node timer serves them all. */
-class Lane {
-  private readonly timers = new LinkedList<Timer>();
+class Lane extends LinkedList<Timer> {
   private handle: NodeJS.Timeout | undefined = undefined;
   private resting = false;
 
   constructor(
     private readonly owner: Timers,
     private readonly durationMs: number,
-  ) {}
+  ) {
+    super();
+  }
 
   add(dueAt: number, target: TimerTarget): Timer {
-    const timer = new Timer(dueAt, target, this);
-    timer.node = this.timers.append(timer);
+    const timer = this.append(new Timer(dueAt, target));
     if (!this.handle && !this.resting) this.arm(this.durationMs);
     return timer;
   }
 
   /** An emptied lane sets no Node timer until the next tick: calls that end before then need none. */
   restIfEmpty(): void {
-    if (this.timers.size > 0 || this.resting) return;
+    if (this.size > 0 || this.resting) return;
     clearTimeout(this.handle);
     this.handle = undefined;
     this.resting = true;
@@ -65,7 +64,7 @@ class Lane {
 
   private armForFirst(): void {
     if (this.handle || this.resting) return;
-    const first = this.timers.first;
+    const first = this.first;
     if (first) this.arm(first.dueAt - this.owner.clock.now());
     else this.owner.lanes.delete(this.durationMs);
   }
@@ -73,10 +72,10 @@ class Lane {
   private fire(): void {
     const now = this.owner.clock.now();
     // Timers set by these callbacks wait for the next turn, or a 0 ms retry loop would starve I/O.
-    for (let left = this.timers.size; left > 0; left--) {
-      const timer = this.timers.first;
+    for (let left = this.size; left > 0; left--) {
+      const timer = this.first;
       if (!timer || timer.dueAt > now) break;
-      LinkedList.remove(timer.node);
+      timer.unlink();
       timer.target.onTimer();
     }
     this.handle = undefined;
