@@ -4,7 +4,7 @@ import { markdownTable } from '../support/table.js';
 import { measureIn } from './child.js';
 import { type ContenderName, CONTENDERS } from './contenders.js';
 import type { MemoryResult } from './memory.process.js';
-import { measureRoute } from './route-load.js';
+import { measureRoute, type RouteRates } from './route-load.js';
 
 const ROUNDS = 3;
 /** What "the same cost" and "flat" allow for noise. */
@@ -76,12 +76,19 @@ async function routes(): Promise<void> {
   const rows = [];
   for (const platform of ['Express', 'Fastify']) {
     console.error(`An undecorated route on ${platform}`);
-    const result = await measureRoute(platform);
-    const range = [Math.min(...result.costs), Math.max(...result.costs)].map((cost) => `${(cost * 100).toFixed(1)}%`);
-    rows.push([platform, result.without.toFixed(0), result.with.toFixed(0), range.join(' to ')]);
-    judge(`Cost to an undecorated route, ${platform}`, median(result.costs) * 100, 5, '%');
+    const rounds = await measureRoute(platform);
+    const costs = (variant: keyof RouteRates): number[] =>
+      rounds.map((rates) => 100 * (1 - rates[variant] / rates.without));
+    const describe = (percents: number[]): string =>
+      `${median(percents).toFixed(1)}% (${Math.min(...percents).toFixed(0)} to ${Math.max(...percents).toFixed(0)})`;
+    const without = median(rounds.map((rates) => rates.without)).toFixed(0);
+    rows.push([platform, without, describe(costs('with')), describe(costs('context'))]);
+    judge(`Cost to an undecorated route, ${platform}`, median(costs('with')), 5, '%');
   }
-  print(['Requests per second', 'Without the module', 'With it', 'Cost, over the pairs'], rows);
+  print(
+    ['Route', 'Requests per second, without the module', 'Cost of the module', 'Cost of a bare `AsyncLocalStorage`'],
+    rows,
+  );
 }
 
 const PARTS: Record<string, () => Promise<void>> = { calls, memory, routes };

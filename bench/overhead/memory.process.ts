@@ -44,7 +44,7 @@ async function heapAfter(calls: number): Promise<number> {
   return collectGarbage();
 }
 
-const heapWhenWarm = await heapAfter(100_000);
+const heapWhenWarm = await heapAfter(500_000);
 const growthOverMillionBytes = (await heapAfter(1_000_000)) - heapWhenWarm;
 let bytesPerQueuedCall = NaN;
 const heapWhenIdle = collectGarbage();

@@ -6,15 +6,14 @@ const CONNECTIONS = 32;
 const WARM_UP_MS = 2000;
 const WINDOW_MS = 250;
 const WINDOWS = 6;
-const PROCESS_PAIRS = 5;
+const ROUNDS = 7;
 const REQUEST = 'GET / HTTP/1.1\r\nHost: localhost\r\n\r\n';
 
-export interface RouteResult {
-  readonly without: number;
-  readonly with: number;
-  /** The share of requests per second that the module costs, for each pair of processes. */
-  readonly costs: number[];
-}
+/** `context` has no module, only the least that any library with a per-request context must do. */
+const VARIANTS = ['without', 'context', 'with'] as const;
+
+/** Requests per second. */
+export type RouteRates = Record<(typeof VARIANTS)[number], number>;
 
 /** Raw sockets, since an HTTP client would be slower than the server. Each small response is one chunk. */
 async function requestsPerSecond(port: number, forMs: number): Promise<number> {
@@ -35,26 +34,24 @@ async function requestsPerSecond(port: number, forMs: number): Promise<number> {
   return (responses * 1000) / (performance.now() - startedAt);
 }
 
-/** The two servers take turns, so that a change in the machine's speed falls on both. */
-async function measurePair(platform: string): Promise<{ without: number; with: number }> {
-  const [portWithout, childWithout] = await startChild<number>('route.process.js', platform, 'without');
-  const [portWith, childWith] = await startChild<number>('route.process.js', platform, 'with');
-  const rates = { without: [] as number[], with: [] as number[] };
-  for (const port of [portWithout, portWith]) await requestsPerSecond(port, WARM_UP_MS);
-  for (let window = 0; window < WINDOWS; window++) {
-    rates.without.push(await requestsPerSecond(portWithout, WINDOW_MS));
-    rates.with.push(await requestsPerSecond(portWith, WINDOW_MS));
+/** The servers take turns, so that a change in the machine's speed falls on them all. */
+async function measureRound(platform: string): Promise<RouteRates> {
+  const servers = [];
+  for (const variant of VARIANTS) {
+    const [port, child] = await startChild<number>('route.process.js', platform, variant);
+    await requestsPerSecond(port, WARM_UP_MS);
+    servers.push({ variant, port, child, rates: [] as number[] });
   }
-  await Promise.all([childWithout, childWith].map(stopChild));
-  return { without: median(rates.without), with: median(rates.with) };
+  for (let window = 0; window < WINDOWS; window++) {
+    for (const { port, rates } of servers) rates.push(await requestsPerSecond(port, WINDOW_MS));
+  }
+  await Promise.all(servers.map(({ child }) => stopChild(child)));
+  return Object.fromEntries(servers.map(({ variant, rates }) => [variant, median(rates)])) as RouteRates;
 }
 
-export async function measureRoute(platform: string): Promise<RouteResult> {
-  const pairs = [];
-  for (let left = PROCESS_PAIRS; left > 0; left--) pairs.push(await measurePair(platform));
-  return {
-    without: median(pairs.map((pair) => pair.without)),
-    with: median(pairs.map((pair) => pair.with)),
-    costs: pairs.map((pair) => 1 - pair.with / pair.without),
-  };
+/** One result for each round of fresh processes. */
+export async function measureRoute(platform: string): Promise<RouteRates[]> {
+  const rounds = [];
+  for (let left = ROUNDS; left > 0; left--) rounds.push(await measureRound(platform));
+  return rounds;
 }
