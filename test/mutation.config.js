@@ -9,7 +9,7 @@ export default {
     ...base.test,
     include: [
       'test/policies/*.test.ts',
-      'test/classification/{shapes,headers}.test.ts',
+      'test/classification/{shapes,headers,lookalikes}.test.ts',
       'test/properties/state-machines.test.ts',
       'test/providers/options.test.ts',
       'test/registry/registry.test.ts',
