@@ -3,7 +3,7 @@ import type { CallEventSource } from '../context/events.js';
 
 // Every value is a name from the code or a word from a fixed list: never a partition key or an error's text.
 export const DEPENDENCY = 'breakwater.dependency';
-export const METHOD = 'breakwater.method';
+const METHOD = 'breakwater.method';
 export const OUTCOME = 'breakwater.outcome';
 export const REASON = 'breakwater.reason';
 export const LIMIT = 'breakwater.limit';
