@@ -1,12 +1,4 @@
-import {
-  duration,
-  type Given,
-  type Numeric,
-  optionsOf,
-  positiveDuration,
-  type Schema,
-  wholeNumber,
-} from '../support/options.js';
+import { duration, type Numeric, optionsOf, positiveDuration, type Schema, wholeNumber } from '../support/options.js';
 
 /** A limit on the calls that run at once against one dependency. */
 export interface BulkheadOptions {
@@ -26,7 +18,7 @@ export type BulkheadSettings = Readonly<Record<keyof BulkheadOptions, number>>;
 
 const DEFAULTS: BulkheadSettings = { limit: 25, queue: 100, maxWaitMs: 1000, reclaimAfterMs: 60_000, stallAfter: 10 };
 
-export const bulkheadSchema: Schema<Given<BulkheadSettings>> = optionsOf({
+export const bulkheadSchema: Schema<Partial<BulkheadSettings>> = optionsOf({
   limit: wholeNumber(1),
   queue: wholeNumber(0, 10_000_000),
   maxWaitMs: duration,
@@ -35,6 +27,6 @@ export const bulkheadSchema: Schema<Given<BulkheadSettings>> = optionsOf({
 });
 
 /** Later layers win. */
-export function resolveBulkhead(layers: (Given<BulkheadSettings> | undefined)[]): BulkheadSettings {
+export function resolveBulkhead(layers: (Partial<BulkheadSettings> | undefined)[]): BulkheadSettings {
   return Object.assign({}, DEFAULTS, ...layers);
 }

@@ -1,5 +1,6 @@
-import { createHash, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { inspect } from 'node:util';
+import { sha256 } from '../support/sha256.js';
 import { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 import { ManualScope } from './manual-scope.js';
@@ -77,5 +78,5 @@ function deriveSeed(call: Call): string {
 }
 
 function digest(...parts: (string | number | undefined)[]): string {
-  return createHash('sha256').update(JSON.stringify(parts)).digest('hex');
+  return sha256(JSON.stringify(parts));
 }

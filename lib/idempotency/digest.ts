@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { sha256 } from '../support/sha256.js';
 import { isShape } from '../support/shapes.js';
 
 /** A hash of data, whatever the order of its keys. Records hold it, so it must not change between releases. */
@@ -12,10 +12,6 @@ export function digest(...parts: unknown[]): string {
     return copies.get(value);
   }
   return sha256(JSON.stringify(parts, canonical));
-}
-
-export function sha256(data: string | Uint8Array): string {
-  return createHash('sha256').update(data).digest('hex');
 }
 
 function byName([one]: [string, unknown], [other]: [string, unknown]): number {

@@ -1,6 +1,7 @@
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
 import { Observable, of, throwError } from 'rxjs';
 import { activeScope } from '../context/storage.js';
+import { isReadVerb } from '../outcome/http-errors.js';
 import type { RecordStore } from '../store/record-store.js';
 import { reasonOf } from '../store/store.js';
 import { systemClock } from '../support/clock.js';
@@ -14,7 +15,6 @@ import { fingerprintOf, type HttpRequest, readKey, storeKeyOf } from './request.
 import { type HttpResponse, rawOf, replay, REPLAYED_HEADER } from './response.js';
 import type { Route } from './route.js';
 
-const READ_VERBS = new Set(['GET', 'HEAD', 'OPTIONS']);
 const WARN_EVERY_MS = 60_000;
 
 /** Runs one route's handler once per key. It is bound to that route alone, so the others pay nothing. */
@@ -29,7 +29,7 @@ export class IdempotencyInterceptor implements NestInterceptor {
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     const request = context.switchToHttp().getRequest<HttpRequest>();
     const response = context.switchToHttp().getResponse<HttpResponse>();
-    if (READ_VERBS.has(request.method)) return next.handle();
+    if (isReadVerb(request.method)) return next.handle();
     const key = readKey(request);
     if (key === undefined) {
       return this.route.settings.required

@@ -1,7 +1,8 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { KEY_HEADER } from '../outcome/headers.js';
+import { sha256 } from '../support/sha256.js';
 import { dig, isShape, type Shape } from '../support/shapes.js';
-import { digest, sha256 } from './digest.js';
+import { digest } from './digest.js';
 import { IdempotencyError, MAX_KEY_LENGTH } from './idempotency.error.js';
 
 /** A request of Express or Fastify. */

@@ -2,10 +2,9 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { AbstractHttpAdapter } from '@nestjs/core';
 import { InboundScope } from '../context/inbound-scope.js';
 import { scopeStorage } from '../context/storage.js';
+import { isReadVerb } from '../outcome/http-errors.js';
 import type { InboundGate } from './gate.js';
 import { type HeaderSource, readAttempt, readTimeoutMs } from './request-headers.js';
-
-const READ_VERBS = new Set<unknown>(['GET', 'HEAD', 'OPTIONS']);
 
 interface FastifyLike {
   addHook(
@@ -40,7 +39,7 @@ function enter(
     request,
     attempt: readAttempt(header),
     timeoutMs: readTimeoutMs(header),
-    hasReadVerb: READ_VERBS.has(raw.method),
+    hasReadVerb: isReadVerb(raw.method),
   });
   // The request's own `close` also fires when its body has merely been read.
   if (scope.cancellable) response.once('close', () => scope.onClose(endsOnDisconnect));

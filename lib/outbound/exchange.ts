@@ -4,13 +4,13 @@ import { InboundScope } from '../context/inbound-scope.js';
 import { ManualScope } from '../context/manual-scope.js';
 import type { Scope } from '../context/scope.js';
 import type { Trail } from '../context/trail.js';
-import { Write } from '../context/writes.js';
+import type { Write } from '../context/writes.js';
 import { classify } from '../outcome/classify.js';
 import { KEY_HEADER } from '../outcome/headers.js';
 import { isIdempotentVerb } from '../outcome/http-errors.js';
 import { afterEarlierDelivery, Failure, type KnownRequest, type Outcome, wasTurnedAway } from '../outcome/outcome.js';
 import { contextHeaders } from './propagation.js';
-import { guardStraggler, guardUserKey } from './repeat-guard.js';
+import { beginWrite, guardUserKey } from './repeat-guard.js';
 
 /** The part of a request that is the same for every HTTP client. */
 export interface OutgoingRequest {
@@ -64,8 +64,7 @@ export class Exchange {
     for (const [name, value] of Object.entries(added)) if (!headers.has(name)) headers.set(name, value);
 
     this.request = { idempotent, keyed: key !== undefined || userKey !== '', recorded: true };
-    if (!idempotent && !this.request.keyed) guardStraggler(scope);
-    this.write = idempotent ? undefined : new Write(scope, this.request.keyed);
+    this.write = idempotent ? undefined : beginWrite(scope, this.request.keyed);
     this.trails = scope.lineage().map(({ trail }) => trail);
     for (const trail of this.trails) {
       trail.lastRequest = this.request;

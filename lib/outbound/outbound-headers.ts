@@ -1,11 +1,10 @@
 import { keyForRequest } from '../context/idempotency-key.js';
 import { activeScope } from '../context/storage.js';
-import { Write } from '../context/writes.js';
 import { KEY_HEADER } from '../outcome/headers.js';
 import { isIdempotentVerb } from '../outcome/http-errors.js';
 import { pathOf } from './exchange.js';
 import { contextHeaders } from './propagation.js';
-import { guardStraggler } from './repeat-guard.js';
+import { beginWrite } from './repeat-guard.js';
 
 /** The request that the headers are for. */
 export interface OutboundRequest {
@@ -23,7 +22,6 @@ export function outboundHeaders(request?: OutboundRequest): Record<string, strin
   const headers = contextHeaders(scope);
   if (request && isIdempotentVerb(request.method)) return headers;
   const key = keyForRequest(scope, request?.method.toUpperCase() ?? '', request ? pathOf(request.url) : '');
-  if (request && key === undefined) guardStraggler(scope);
-  if (request) new Write(scope, key !== undefined);
+  if (request) beginWrite(scope, key !== undefined);
   return key === undefined ? headers : { ...headers, [KEY_HEADER]: key };
 }

@@ -1,5 +1,6 @@
 import { Attempt } from '../context/attempt.js';
 import type { Scope } from '../context/scope.js';
+import { Write } from '../context/writes.js';
 import { Failure } from '../outcome/outcome.js';
 import { logger } from '../support/logger.js';
 
@@ -42,8 +43,14 @@ export function guardUserKey(scope: Scope, route: string, key: string): () => vo
   return () => firstUses.forEach((sent) => sent.delete(key));
 }
 
+/** Records a write that is about to be sent, unless it must not be. */
+export function beginWrite(scope: Scope, keyed: boolean): Write {
+  if (!keyed) guardStraggler(scope);
+  return new Write(scope, keyed);
+}
+
 /** A branch of a failed attempt must not make a write that the retry makes too. */
-export function guardStraggler(scope: Scope): void {
+function guardStraggler(scope: Scope): void {
   const superseded = retryableAttempts(scope).find(({ superseded, call }) => superseded && !call.site.idempotent);
   if (!superseded) return;
   throw new Error(

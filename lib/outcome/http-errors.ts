@@ -4,11 +4,16 @@ import type { KnownRequest, Outcome, OutcomeKind } from './outcome.js';
 import type { Reading } from './reading.js';
 import { readRetryAfterMs } from './retry-after.js';
 
+const READ_VERBS = new Set<unknown>(['GET', 'HEAD', 'OPTIONS']);
 const IDEMPOTENT_VERBS = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'QUERY', 'PUT', 'DELETE']);
 
 // AWS reports throttling by name, often with status 400.
 const AWS_THROTTLING =
   /^(Throttling|\w*Throttled)(Exception)?$|^(SlowDown|PriorRequestNotComplete|(Request|Bandwidth)LimitExceeded)$|^(ProvisionedThroughputExceeded|TooManyRequests|LimitExceeded|TransactionInProgress)Exception$/;
+
+export function isReadVerb(verb: string | undefined): boolean {
+  return READ_VERBS.has(verb);
+}
 
 export function isIdempotentVerb(verb: string): boolean {
   return IDEMPOTENT_VERBS.has(verb.toUpperCase());

@@ -4,7 +4,7 @@ import { type BulkheadOptions, bulkheadSchema } from '../bulkhead/bulkhead.optio
 import { type DeadlineOptions, deadlineSchema } from '../deadline/deadline.options.js';
 import type { FallbackHandler, FallbackOptions, FallbackSettings } from '../fallback/fallback.options.js';
 import { type RetryOptions, retrySchema } from '../retry/retry.options.js';
-import { callback, type Numeric, optionsOf, type Schema, withShorthand } from '../support/options.js';
+import { callback, type Numeric, optionsOf, type Schema, switchable, withShorthand } from '../support/options.js';
 import type { MethodPolicies } from './method-policies.js';
 import { type Partitioned, partitionBySchema } from './partitions.options.js';
 
@@ -19,10 +19,6 @@ export interface ExecuteOptions extends Partitioned {
   deadline?: DeadlineOptions | Numeric | boolean;
   /** Called with the error. */
   fallback?: FallbackHandler | (FallbackOptions & { handler: FallbackHandler });
-}
-
-function switchable<Output>(schema: Schema<Output>): Schema<Output | undefined> {
-  return withShorthand((value) => (value === true ? {} : value === false ? undefined : value), z.optional(schema));
 }
 
 const fallbackSchema: Schema<FallbackSettings> = withShorthand(

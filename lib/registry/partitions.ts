@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
 import { inspect } from 'node:util';
 import type { CircuitState } from '../context/events.js';
 import type { Clock } from '../support/clock.js';
 import { Link, LinkedList } from '../support/linked-list.js';
+import { sha256 } from '../support/sha256.js';
 import { Guards, type GuardSettings, type GuardsOwner } from './guards.js';
 import type { PartitionsSettings } from './partitions.options.js';
 import type { PartitionsSnapshot } from './snapshot.js';
@@ -16,7 +16,7 @@ export function toPartitionKey(value: unknown, place: string): string | undefine
     throw new TypeError(`${place}: partitionBy gave ${inspect(value, { depth: 0 })}. Return a string or a number.`);
   }
   const key = String(value as string | number | bigint);
-  return key.length > MAX_KEY_LENGTH ? createHash('sha256').update(key).digest('hex') : key;
+  return key.length > MAX_KEY_LENGTH ? sha256(key) : key;
 }
 
 class Entry extends Link {

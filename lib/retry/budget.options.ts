@@ -1,5 +1,4 @@
-import { z } from 'zod';
-import { numberThat, type Numeric, optionsOf, rate, type Schema, withShorthand } from '../support/options.js';
+import { numberThat, type Numeric, optionsOf, rate, type Schema, switchable } from '../support/options.js';
 
 /** A token bucket that limits a dependency's retries to a share of its successes. A retry costs one token. */
 export interface BudgetOptions {
@@ -27,10 +26,10 @@ const tuningSchema = optionsOf({
   maxFailureRate: rate,
 });
 
-export const budgetSchema: Schema<GivenBudget> = withShorthand(
-  (value) => (value === true ? {} : value === false ? undefined : value),
-  z.optional(tuningSchema).transform((tuning) => ({ ...tuning, enabled: tuning !== undefined })),
-);
+export const budgetSchema: Schema<GivenBudget> = switchable(tuningSchema).transform((tuning) => ({
+  ...tuning,
+  enabled: tuning !== undefined,
+}));
 
 /** Later layers win. */
 export function resolveBudget(layers: (GivenBudget | undefined)[]): BudgetSettings {

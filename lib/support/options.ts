@@ -8,9 +8,6 @@ export type Numeric = number | string;
 /** A boolean, or `'true'` or `'false'` as read from the environment. */
 export type Flag = boolean | 'true' | 'false';
 
-/** What `parseOptions` gives: options that were not given, or were `undefined`, are absent. */
-export type Given<Settings> = Partial<Settings>;
-
 export type Schema<Output> = z.ZodType<Output>;
 
 /** A mistake in how the library is set up. The message gives the place and the remedy. */
@@ -63,6 +60,11 @@ export function optionsOf<Fields extends Record<string, z.ZodType>>(
 /** Lets a shorthand, such as a bare number, stand for an options object. */
 export function withShorthand<Output>(expand: (value: unknown) => unknown, schema: Schema<Output>): Schema<Output> {
   return z.preprocess(expand, schema);
+}
+
+/** Lets `true` stand for no options, and gives `undefined` for `false`. */
+export function switchable<Output>(schema: Schema<Output>): Schema<Output | undefined> {
+  return withShorthand((value) => (value === true ? {} : value === false ? undefined : value), z.optional(schema));
 }
 
 export function parseOptions<Output>(schema: Schema<Output>, given: unknown, place: string): Output {

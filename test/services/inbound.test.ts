@@ -12,32 +12,15 @@ import {
   UseGuards,
 } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
-import {
-  breakwaterFetch,
-  CircuitBreaker,
-  currentCall,
-  Deadline,
-  Dependency,
-  type InboundOptions,
-  Retry,
-} from 'nestjs-breakwater';
+import { breakwaterFetch, currentCall, Deadline, type InboundOptions } from 'nestjs-breakwater';
 import { finalize, NEVER } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { PLATFORMS, serve } from '../support/app.js';
 import { refused } from '../support/errors.js';
 import { ourLogs } from '../support/logs.js';
+import { Client } from '../support/secret-client.js';
 import { answer, reset, startServer } from '../support/server.js';
 import { deferred, errorOf, never, sleep } from '../support/time.js';
-
-@Injectable()
-@Dependency('secret-name')
-class Client {
-  @Retry({ delayMs: 0 })
-  @CircuitBreaker()
-  async run(work: () => unknown): Promise<any> {
-    return work();
-  }
-}
 
 const fail = () => Promise.reject(refused());
 const within = (ms: number) => ({ 'x-request-timeout-ms': String(ms) });

@@ -2,17 +2,14 @@ import { createServer, type Socket, connect } from 'node:net';
 import { fileURLToPath } from 'node:url';
 import { Metadata, status } from '@grpc/grpc-js';
 import { ApolloDriver } from '@nestjs/apollo';
-import { Controller, Injectable, UseInterceptors } from '@nestjs/common';
+import { Controller, UseInterceptors } from '@nestjs/common';
 import { GraphQLModule, Query, Resolver } from '@nestjs/graphql';
 import { ClientProxyFactory, GrpcMethod, MessagePattern, RpcException, Transport } from '@nestjs/microservices';
 import {
   type BreakwaterOptions,
-  CircuitBreaker,
   currentCall,
   Deadline,
-  Dependency,
   DependencyRegistry,
-  Retry,
   RpcInterceptor,
   withCallContext,
 } from 'nestjs-breakwater';
@@ -23,24 +20,10 @@ import { classify } from '../../lib/outcome/classify.js';
 import { compile, serve } from '../support/app.js';
 import { afterTest } from '../support/cleanup.js';
 import { refused } from '../support/errors.js';
+import { Client } from '../support/secret-client.js';
 import { freePort } from '../support/server.js';
 import { liveSubject } from '../support/subject.js';
 import { deferred, errorOf, never, sleep } from '../support/time.js';
-
-@Injectable()
-@Dependency('secret-name')
-class Client {
-  @Retry({ delayMs: 0 })
-  @CircuitBreaker()
-  async run(work: () => unknown): Promise<any> {
-    return work();
-  }
-
-  @Deadline(20)
-  async hang() {
-    return never();
-  }
-}
 
 type Handle = (client: Client, metadata: any) => unknown;
 
