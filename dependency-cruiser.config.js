@@ -1,6 +1,6 @@
 // Imports point down this list, never up. See docs/architecture.md.
 const LAYERS = [
-  ['otel', 'redis', 'testing', 'grpc'],
+  ['otel', 'redis', 'testing', 'grpc', 'dashboard'],
   ['nest'],
   ['idempotency', 'replicas'],
   ['store'],
