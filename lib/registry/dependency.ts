@@ -1,4 +1,4 @@
-import type { CurrentCall } from '../context/current-call.js';
+import type { Attempt } from '../core/attempt.js';
 import type { Runtime } from '../core/runtime.js';
 import { MethodHistory } from '../repeat-safety/history.js';
 import { logger } from '../support/logger.js';
@@ -25,7 +25,7 @@ export class DependencyState implements StateOwner {
   readonly states: StateSet;
   readonly handle: DependencyHandle;
   /** Set by tests: runs before each attempt's body, to delay it or to fail it. */
-  beforeAttempt: ((call: CurrentCall) => Promise<void> | undefined) | undefined = undefined;
+  beforeAttempt: ((attempt: Attempt) => Promise<void> | undefined) | undefined = undefined;
 
   private settings: SharedSettings;
   private declarations = new Declarations();

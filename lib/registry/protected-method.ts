@@ -1,4 +1,3 @@
-import { CallView } from '../context/current-call.js';
 import type { Attempt } from '../core/attempt.js';
 import type { Call } from '../core/call.js';
 import type { Callable, Method } from '../core/method.js';
@@ -47,6 +46,6 @@ export class ProtectedMethod implements Callable {
   }
 
   injectedFault(attempt: Attempt): Promise<void> | undefined {
-    return this.state.beforeAttempt?.(new CallView(attempt));
+    return this.state.beforeAttempt?.(attempt);
   }
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { CurrentCall } from '../context/current-call.js';
+import type { Attempt } from '../core/attempt.js';
 import type { DependencyRegistry } from '../registry/dependency.registry.js';
 import { duration, type Numeric, optionsOf, parseOptions, wholeNumber } from '../support/options.js';
 
@@ -34,7 +34,7 @@ export function injectFault(registry: DependencyRegistry, name: string, fault?: 
     },
   };
 
-  async function beforeAttempt({ signal }: CurrentCall): Promise<void> {
+  async function beforeAttempt({ signal }: Attempt): Promise<void> {
     if (++injected.hits >= times) injected.remove();
     if (latencyMs) await wait(latencyMs, signal);
     if (error !== false) throw error === true ? connectionRefused(name) : error;
