@@ -1,5 +1,6 @@
 export { type BreakwaterAsyncOptions, BreakwaterModule } from './nest/breakwater.module.js';
 export type { BreakwaterOptions } from './nest/breakwater.options.js';
+export type { BreakwaterFeatureAsyncOptions, BreakwaterFeatureOptions } from './nest/feature.module.js';
 export { Dependency } from './nest/dependency.decorator.js';
 export { ResilienceInterceptor } from './nest/resilience.interceptor.js';
 
@@ -22,6 +23,7 @@ export {
 export type { DependencyOptions, PolicyOptions } from './registry/dependency.options.js';
 export { DependencyRegistry } from './registry/dependency.registry.js';
 export type { ExecuteOptions } from './registry/execute.options.js';
+export type { Mode } from './registry/mode.js';
 export type { PartitionsOptions } from './registry/partitions.options.js';
 export * from './registry/policy-types.js';
 

@@ -25,7 +25,6 @@ const readBug = tableOf([
 ]);
 
 const READERS: readonly Reader[] = [
-  readOwnError,
   readClientProxyError,
   readHttpError,
   readGrpcError,
@@ -66,6 +65,8 @@ function readChain(error: unknown, walk: Walk): Reading | undefined {
   if (!isShape(error) || walk.left-- <= 0) return undefined;
   const known = walk.recall?.(error);
   if (known) return known;
+  // Its `cause` is an earlier failure, and says nothing of this one.
+  if (isPolicyError(error)) return isDeadlineError(error) ? { kind: 'unknown' } : { kind: 'local', final: true };
   const own = readMembers(error, walk) ?? readAlone(error);
   // Stripe keeps its cause in `detail`, where pg has text.
   const cause = readChain(error.cause ?? error.driverError ?? error.original ?? error.detail, walk);
@@ -106,9 +107,4 @@ function withRequest(reading: Reading | undefined, error: Shape): Reading | unde
   const described = reading?.described ?? describedRequest(error);
   const full = described ? { ...(reading ?? { kind: 'unknown' as const, transport: true }), described } : reading;
   return full && !described?.idempotent && followsEarlierDelivery(error) ? afterEarlierDelivery(full) : full;
-}
-
-function readOwnError(error: Shape): Reading | undefined {
-  if (isDeadlineError(error)) return { kind: 'unknown' };
-  return isPolicyError(error) ? { kind: 'local', final: true } : undefined;
 }

@@ -6,7 +6,15 @@ import { activeScope, scopeStorage } from '../core/storage.js';
 import { toKey } from '../repeat-safety/idempotency-key.js';
 import { ledgerOf } from '../repeat-safety/ledger.js';
 import { MAX_DELAY_MS, systemClock } from '../support/clock.js';
-import { flag, type Flag, numberThat, type Numeric, optionsOf, parseOptions, wholeNumber } from '../support/options.js';
+import {
+  durationThat,
+  flag,
+  type Flag,
+  type Numeric,
+  optionsOf,
+  parseOptions,
+  wholeNumber,
+} from '../support/options.js';
 import { Timers } from '../support/timers.js';
 import { cancelOnAbort } from './signal-watch.js';
 
@@ -25,7 +33,7 @@ export interface CallContextOptions {
 }
 
 const schema = optionsOf({
-  timeoutMs: numberThat(`milliseconds, at most ${MAX_DELAY_MS}`, (ms) => ms <= MAX_DELAY_MS),
+  timeoutMs: durationThat(`at most ${MAX_DELAY_MS}`, (ms) => ms <= MAX_DELAY_MS),
   attempt: wholeNumber(1, Number.MAX_SAFE_INTEGER),
   signal: z.instanceof(AbortSignal, { error: 'an AbortSignal' }),
   idempotencyKey: z.unknown(),

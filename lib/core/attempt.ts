@@ -108,11 +108,15 @@ export class Attempt extends Scope {
     this.endListeners?.splice(0).forEach((listener) => listener());
   }
 
+  protected override get lastRealFailure(): Failure | undefined {
+    return this.call.realFailure;
+  }
+
   protected override timeOut(): void {
     const { call } = this;
     call.resume(() => {
       call.chain.onTimeout(call, this);
-      this.expire(call.method.dependency);
+      this.expire(call.method, 'the attempt’s deadline');
     });
   }
 

@@ -1,5 +1,6 @@
 import type { Unsubscribable } from 'rxjs';
 import { Attempt, type AttemptRunner } from './attempt.js';
+import { isPolicyError } from './errors.js';
 import type { AttemptEndEvent, EventDetail } from './events.js';
 import type { Execution } from './execution.js';
 import { type Failure, UNSUBSCRIBED } from './outcome.js';
@@ -210,6 +211,7 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
     if (this.state !== 'waiting') return this.isStreaming ? this.announce(failure) : undefined;
     this.state = 'answered';
     const { attempt } = this;
+    if (failure && !attempt.cancellation && !isPolicyError(failure.error)) attempt.call.realFailure = failure;
     attempt.call.chain.afterAttempt(attempt, this.execution, failure, value);
     if (attempt.isStream && attempt.working && !failure) this.isStreaming = true;
     else this.announce(failure);
@@ -219,11 +221,10 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
     const { attempt } = this;
     const { call } = attempt;
     this.isStreaming = false;
-    const { traffic } = call.method.runtime;
-    if (!traffic.observed) return;
+    if (!call.reportsTraffic) return;
     const outcome = failure?.outcome.kind ?? 'success';
     const durationMs = call.now() - attempt.startedAt;
     const event: EventDetail<AttemptEndEvent> = { type: 'attempt', attempt: attempt.number, outcome, durationMs };
-    traffic.emit(call.describe(attempt.isHedge ? { ...event, hedge: true } : event));
+    call.method.runtime.traffic.emit(call.describe(attempt.isHedge ? { ...event, hedge: true } : event));
   }
 }

@@ -102,10 +102,11 @@ export class CallRun implements Downstream, Unsubscribable {
   private finish(): void {
     const { call } = this;
     this.close();
-    const { traffic } = call.method.runtime;
-    if (!traffic.observed) return;
+    if (!call.reportsTraffic) return;
     const durationMs = call.now() - call.startedAt;
-    traffic.emit(call.describe({ type: 'call', outcome: outcomeOf(call, this.failure), durationMs }));
+    call.method.runtime.traffic.emit(
+      call.describe({ type: 'call', outcome: outcomeOf(call, this.failure), durationMs }),
+    );
   }
 }
 

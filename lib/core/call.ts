@@ -1,6 +1,8 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { Attempt } from './attempt.js';
 import type { Chain } from './chain.js';
+import type { Explanation } from './errors.js';
+import { type AnyEvent, withSource } from './events.js';
 import type { Callable, Method } from './method.js';
 import type { Failure } from './outcome.js';
 import type { PolicyStates } from './policy.js';
@@ -17,7 +19,7 @@ interface CancelListener {
 
 /** One call of a protected method, from the caller's side. */
 export class Call extends Scope {
-  readonly method: Method;
+  method: Method;
   startedAt = 0;
   /** A call in flight keeps the chain that it started on. */
   chain!: Chain;
@@ -26,6 +28,8 @@ export class Call extends Scope {
   lastAttempt: Attempt | undefined = undefined;
   /** The latest failure that is going up the chain as a value. */
   returnedFailure: Failure | undefined = undefined;
+  /** What one of its attempts last failed with, other than an error of our own. */
+  realFailure?: Failure;
   /** What answered in the method's place, as the call's `outcome`. */
   answeredBy?: string;
   /** For a caller who pulls values. */
@@ -76,20 +80,32 @@ export class Call extends Scope {
 
   /** Listeners run in the caller's async context, so that they find its span or request id. */
   emit(detail: { readonly type: string }): void {
-    const { events } = this.method.runtime;
-    if (events.observed) this.resume(() => events.emit(this.describe(detail)));
+    this.resume(() => this.method.runtime.events.emit(this.describe(detail)));
   }
 
-  describe<Detail>(detail: Detail): Detail & { dependency: string; method: string; partition?: string } {
-    const source = { ...detail, dependency: this.method.dependency, method: this.method.label };
-    const partition = this.states?.partition;
-    return partition === undefined ? source : { ...source, partition };
+  /** Whether to build its `call` and `attempt` events. Those of a shadow would count the real call twice. */
+  get reportsTraffic(): boolean {
+    return this.method.runtime.traffic.hasListeners && !this.method.isShadow;
+  }
+
+  describe(detail: object): AnyEvent {
+    const { dependency, label, isShadow } = this.method;
+    return withSource(Object.assign({ method: label }, detail), dependency, this.states?.partition, isShadow);
+  }
+
+  /** What a policy says of an error that it raises for this call. */
+  explain(limit: string, cause: unknown = this.realFailure?.asCause): Explanation {
+    return { method: this.method.label, limit, cause };
+  }
+
+  protected override get lastRealFailure(): Failure | undefined {
+    return this.realFailure;
   }
 
   protected override timeOut(): void {
     this.resume(() => {
       this.chain.onTimeout(this, this);
-      this.expire(this.method.dependency);
+      this.expire(this.method, 'the call’s deadline');
     });
   }
 
@@ -97,6 +113,7 @@ export class Call extends Scope {
   dropData(): void {
     this.instance = this.reader = this.callerContext = this.returnedFailure = this.cancelListener = undefined;
     this.demand &&= undefined;
+    this.realFailure &&= undefined;
     this.callable = this.chain = this.args = undefined as never;
     if (this.lastAttempt?.live === false) this.lastAttempt.ledger = undefined;
     this.lastAttempt = undefined;

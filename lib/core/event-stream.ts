@@ -46,7 +46,7 @@ export class EventStream<Event> {
   readonly observable: Observable<Event> = new GuardedObservable(this.subject.asObservable());
 
   /** False while no one listens, so that hot paths can skip building the event. */
-  get observed(): boolean {
+  get hasListeners(): boolean {
     return this.subject.observed;
   }
 

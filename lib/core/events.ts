@@ -5,6 +5,8 @@ export interface DependencyEventSource {
   readonly dependency: string;
   /** The key, for a method with `partitionBy`. */
   readonly partition?: string;
+  /** The dependency's mode is `observe`, so this would have happened, and did not. */
+  readonly observed?: true;
 }
 
 /** The fields of every event that belongs to a call. */
@@ -30,3 +32,17 @@ export interface AnyEvent extends DependencyEventSource {
 
 /** An event, less the fields that the engine fills in. */
 export type EventDetail<Event> = Event extends AnyEvent ? Omit<Event, keyof CallEventSource> : never;
+
+/** Fills those fields in, on the object itself. */
+export function withSource(
+  detail: object,
+  dependency: string,
+  partition: string | undefined,
+  observed: boolean,
+): AnyEvent {
+  const event = detail as { -readonly [Field in keyof AnyEvent]: AnyEvent[Field] };
+  event.dependency = dependency;
+  if (partition !== undefined) event.partition = partition;
+  if (observed) event.observed = true;
+  return event;
+}

@@ -44,7 +44,7 @@ export class Execution {
 
   /** The failure for a call that a policy does not let through. No layer retries it, and no breaker counts it. */
   refuse(reason: string, error: Error, more?: Partial<Outcome>): Failure {
-    this.call.emit({ type: 'refused', reason } as { type: string });
+    this.call.emit({ type: 'refused', reason, error } as { type: string });
     return new Failure(error, { kind: 'local', final: true, ...more });
   }
 

@@ -41,6 +41,8 @@ export interface Method {
   readonly label: string;
   readonly traits: Traits;
   readonly interpreter: Interpreter;
+  /** Its calls only follow real ones, to say what the policies would do. They must leave the results alone. */
+  readonly isShadow: boolean;
   /** Logs a warning about the method, the first time that it has this `topic`. */
   warnOnce(topic: string, message: string): void;
 }

@@ -81,6 +81,13 @@ export class Failure {
     readonly returned = false,
   ) {}
 
+  /** What an error that follows it gets as its `cause`. A value that the method returned stays with its own caller. */
+  get asCause(): unknown {
+    const { status } = this.outcome;
+    if (!this.returned) return this.error;
+    return Object.assign(new Error(`The method returned ${status ? `a ${status} response` : 'a failure'}`), { status });
+  }
+
   with(changes: Partial<Outcome>): Failure {
     return new Failure(this.error, { ...this.outcome, ...changes }, this.returned);
   }

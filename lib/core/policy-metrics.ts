@@ -29,8 +29,20 @@ export interface SpanEvent {
   labels?(event: UserValue): Labels;
 }
 
+/** An event that is logged, and counted in the snapshot's `recent`. */
+export interface Incident {
+  readonly event: string;
+  /** It is routine, and news only to someone who is trying the policies out. */
+  readonly onlyObserved?: boolean;
+  /** What it is counted as, or `undefined` to leave it out. */
+  kind(event: UserValue): string | undefined;
+  /** Ends the sentence "The call was …". */
+  say(event: UserValue): string;
+}
+
 /** What a policy reports, as data, so that no policy imports OpenTelemetry. */
 export interface PolicyMetrics {
+  readonly incidents?: readonly Incident[];
   readonly counters?: readonly EventCounter[];
   readonly gauges?: readonly StateGauge[];
   readonly spanEvents?: readonly SpanEvent[];

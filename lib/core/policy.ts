@@ -51,6 +51,8 @@ export interface PolicyOptionsSpec<Given, Settings> {
 export interface StateHost<State> {
   readonly dependency: string;
   readonly partition: string | undefined;
+  /** The dependency's mode is `observe`. */
+  readonly observed: boolean;
   readonly clock: Clock;
   /** @internal */
   readonly runtime: Runtime;
@@ -70,6 +72,8 @@ export interface StateHost<State> {
 export interface PolicyStateSpec<Settings, State> {
   create(settings: Settings, host: StateHost<State>): State;
   configure(state: State, settings: Settings): void;
+  /** The policy, or the whole dependency, has been switched off. */
+  switchOff?(state: State): void;
   /** Plain data, for `snapshot()`, health and gauges. `undefined` leaves out a state that has not been used. */
   snapshot(state: State): object | undefined;
   /** What `registry.get(name)` shows. Default: the state itself. */
@@ -107,6 +111,8 @@ export interface Policy<
 > {
   /** Its key in the configuration, in `execute` and in snapshots. */
   readonly name: string;
+  /** The name of its decorator, if methods have to ask for it. The configuration can switch such a policy off. */
+  readonly decorator?: string;
   /** Its place in the chain. Lower is nearer to the caller. */
   readonly order: number;
   /** @internal */
@@ -123,6 +129,11 @@ export interface Policy<
    * @internal
    */
   readonly defaultStage?: Stage;
+  /**
+   * What is left of either when the policy is switched off. It gets the method's own options, if it asks for the policy.
+   * @internal
+   */
+  stageWhenOff?(given: Given | undefined): Stage | undefined;
   /** @internal */
   readonly metrics?: PolicyMetrics;
   /** Never set: it only carries the types. */

@@ -1,5 +1,6 @@
 import type { Timer, Timers, TimerTarget } from '../support/timers.js';
-import { DeadlineExceededError } from './errors.js';
+import { DeadlineExceededError, raise } from './errors.js';
+import type { Method } from './method.js';
 import { Failure, type TimeLimit } from './outcome.js';
 import { TreeNode } from './scope-tree.js';
 
@@ -111,12 +112,30 @@ export abstract class Scope extends TreeNode<Scope> implements TimerTarget {
     this.controller?.abort(failure.error);
   }
 
-  protected timeOut(): void {
-    this.expire(undefined);
+  /** The error for a time limit that ran out on this work. */
+  deadlineError(method: Method | undefined, limit: string): DeadlineExceededError {
+    const failure = this.subtree().findLast((scope) => scope.lastRealFailure)?.lastRealFailure;
+    return raise(() => new DeadlineExceededError(method?.dependency), {
+      method: method?.label,
+      limit,
+      cause: failure?.asCause,
+    });
   }
 
-  protected expire(dependency: string | undefined): void {
-    this.cancel(new Failure(new DeadlineExceededError(dependency), { kind: 'unknown', expired: this.limit }));
+  /** What the work last failed with, other than an error of our own. */
+  protected get lastRealFailure(): Failure | undefined {
+    return undefined;
+  }
+
+  protected timeOut(): void {
+    this.expire(undefined, this.limit?.source === 'caller' ? 'the caller’s deadline' : 'the context’s timeout');
+  }
+
+  protected expire(method: Method | undefined, limitName: string): void {
+    const expired = this.limit;
+    this.cancel(
+      new Failure(this.deadlineError(method, `${limitName} of ${expired?.ms} ms`), { kind: 'unknown', expired }),
+    );
   }
 
   protected forgetCancellation(): void {

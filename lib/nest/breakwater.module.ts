@@ -6,6 +6,7 @@ import {
   Inject,
   Module,
   type NestModule,
+  type OnApplicationBootstrap,
   type OnApplicationShutdown,
   type OnModuleDestroy,
   type OnModuleInit,
@@ -23,6 +24,12 @@ import { InterceptorInstaller } from './interceptor.installer.js';
 import { RpcInterceptor } from '../transports/inbound/rpc.interceptor.js';
 import { Application } from './application.js';
 import { OWNER_TOKEN } from '../core/decorators/ownership.js';
+import {
+  type BreakwaterFeatureAsyncOptions,
+  BreakwaterFeatureModule,
+  type BreakwaterFeatureOptions,
+} from './feature.module.js';
+import { warnOfIdleOptions } from './idle-options.js';
 import { PolicyExplorer } from './policy.explorer.js';
 import { ResilienceInterceptor } from './resilience.interceptor.js';
 import { DependencyRegistry } from '../registry/dependency.registry.js';
@@ -92,19 +99,30 @@ function refuseSecondRoot(discovery: DiscoveryService): void {
   if (discovery.getProviders().filter(({ token }) => token === OWNER_TOKEN).length < 2) return;
   throw new BreakwaterConfigError(
     'BreakwaterModule',
-    'forRoot() or forRootAsync() is imported more than once. Keep the one in the root module: it is global, so feature modules need no import.',
+    'forRoot() or forRootAsync() is imported more than once. Keep the one in the root module: it is global. A feature module needs no import, or forFeature() for settings of its own.',
   );
 }
 
 /** Import it once, in the root module. It is global. */
 @Module({})
-export class BreakwaterModule implements NestModule, OnModuleInit, OnModuleDestroy, OnApplicationShutdown {
+export class BreakwaterModule
+  implements NestModule, OnModuleInit, OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
+{
   static forRoot(options: BreakwaterOptions = {}): DynamicModule {
     return BreakwaterModule.around(OptionsModule.register(options));
   }
 
   static forRootAsync(options: BreakwaterAsyncOptions): DynamicModule {
     return BreakwaterModule.around(OptionsModule.registerAsync(options));
+  }
+
+  /** A feature module's own settings. They overrule the decorators, and `forRoot`'s `dependencies` overrule them. */
+  static forFeature(options: BreakwaterFeatureOptions): DynamicModule {
+    return BreakwaterFeatureModule.of(options);
+  }
+
+  static forFeatureAsync(options: BreakwaterFeatureAsyncOptions): DynamicModule {
+    return BreakwaterFeatureModule.ofAsync(options);
   }
 
   private static around(source: DynamicModule): DynamicModule {
@@ -149,6 +167,11 @@ export class BreakwaterModule implements NestModule, OnModuleInit, OnModuleDestr
   async onModuleInit(): Promise<void> {
     this.routes.checkInstances();
     await Promise.all([this.fleet?.start(), this.quotas?.start(), this.routes.keeper?.start()]);
+  }
+
+  /** Once every module has declared its methods. */
+  onApplicationBootstrap(): void {
+    warnOfIdleOptions(this.app.registry.table);
   }
 
   /** From here on no retry starts, and no timer keeps the process alive. */

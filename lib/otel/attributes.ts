@@ -29,11 +29,12 @@ const ENGINE_METRICS: PolicyMetrics = {
 export const ALL_METRICS: PolicyMetrics[] = [ENGINE_METRICS, ...POLICIES.flatMap(({ metrics }) => metrics ?? [])];
 
 export function attributesOf(
-  { dependency, method }: { dependency: string; method?: string },
+  { dependency, method, observed }: { dependency: string; method?: string; observed?: boolean },
   more?: Labels,
 ): Attributes {
   const attributes: Attributes = { 'breakwater.dependency': dependency };
   if (method !== undefined) attributes['breakwater.method'] = method;
+  if (observed) attributes['breakwater.mode'] = 'observe';
   for (const name in more) attributes[prefixed(name)] = more[name];
   return attributes;
 }

@@ -9,10 +9,21 @@ export function observeState(meter: Meter, registry: DependencyRegistry): () => 
     instrument: meter.createObservableUpDownCounter(prefixed(name), { unit, description }),
   }));
 
+  /** By dependency, whether it has been reported as observed, as enforced, or as both. */
+  const reported = new Map<string, Set<boolean>>();
+
   const collect: BatchObservableCallback = (result) => {
     for (const [dependency, snapshot] of Object.entries(registry.snapshot())) {
-      for (const { read, instrument } of gauges) {
-        read(snapshot, (value, labels) => result.observe(instrument, value, attributesOf({ dependency }, labels)));
+      const ways = reported.get(dependency) ?? new Set();
+      if (snapshot.mode !== 'off') reported.set(dependency, ways.add(snapshot.mode === 'observe'));
+      for (const observed of ways) {
+        // The SDK repeats a series' last value for ever, which would show a circuit as open after the kill switch.
+        const isCurrent = snapshot.mode === (observed ? 'observe' : 'enforce');
+        for (const { read, instrument } of gauges) {
+          read(snapshot, (value, labels) =>
+            result.observe(instrument, isCurrent ? value : 0, attributesOf({ dependency, observed }, labels)),
+          );
+        }
       }
     }
   };

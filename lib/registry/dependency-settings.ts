@@ -3,8 +3,10 @@ import { Chain } from '../core/chain.js';
 import type { PartitionBy, Partitioned } from '../core/decorators/naming.js';
 import type { Policy, Stage } from '../core/policy.js';
 import type { GivenDependency } from './dependency.options.js';
+import type { Mode } from './mode.js';
 import { type PartitionsSettings, resolvePartitions } from './partitions.options.js';
 import { byOrder, type ByPolicy, overlay, POLICIES, STATEFUL_POLICIES } from './policies.js';
+import { shadowStage } from './shadow.js';
 
 /** A dependency's options, lowest precedence first. A method's own come just below `overrides`. */
 export interface Layers {
@@ -32,6 +34,9 @@ export interface MethodSpec extends MethodPolicies {
 
 export interface SharedSettings {
   readonly policies: ByPolicy;
+  readonly mode: Mode;
+  /** The policies that are switched off one by one. */
+  readonly off: readonly string[];
   readonly critical: boolean;
   readonly partitions: PartitionsSettings;
 }
@@ -39,6 +44,7 @@ export interface SharedSettings {
 export interface MethodPlan {
   /** What it was made from. */
   readonly layers: Layers;
+  readonly mode: Mode;
   readonly chain: Chain;
   readonly partitionBy: PartitionBy | undefined;
   readonly rules: DependencyRules;
@@ -49,23 +55,44 @@ export function resolveShared(layers: Layers, place: string): SharedSettings {
   return {
     policies: Object.fromEntries(STATEFUL_POLICIES.map((policy) => [policy.name, resolve(policy, layers, {}, place)])),
     partitions: resolvePartitions([defaults.partitions, overrides.partitions]),
+    mode: modeOf(layers),
+    off: POLICIES.filter((policy) => !isOn(policy, layers)).map(({ name }) => name),
     critical: overrides.critical ?? defaults.critical ?? false,
   };
 }
 
 export function planMethod(layers: Layers, method: MethodPolicies, place: string): MethodPlan {
-  const stageOf = (policy: Policy): Stage | undefined => {
+  const mode = modeOf(layers);
+  const whenOff = (policy: Policy): Stage | undefined => policy.stageWhenOff?.(method.policies[policy.name]);
+  const whenOn = (policy: Policy): Stage | undefined => {
     const own = method.policies[policy.name];
+    if (!isOn(policy, layers)) return whenOff(policy);
     return own ? policy.stage?.(resolve(policy, layers, own, place)) : policy.defaultStage;
   };
-  const policies = method.custom?.length ? [...POLICIES, ...method.custom].sort(byOrder) : POLICIES;
-  const stages = policies.flatMap((policy) => stageOf(policy) ?? []);
+  const stagesOf = (policies: readonly Policy[], stageOf: typeof whenOn): Stage[] =>
+    policies.flatMap((policy) => stageOf(policy) ?? []);
+  // In every mode, so that a mistake fails the boot, and not the switch to `enforce`.
+  const enforced = new Chain(
+    stagesOf(method.custom?.length ? [...POLICIES, ...method.custom].sort(byOrder) : POLICIES, whenOn),
+    place,
+  );
+  // A user's own operator may act on the result, so no shadow runs it.
+  const shadow = mode === 'observe' ? [shadowStage(new Chain(stagesOf(POLICIES, whenOn), place))] : [];
   return {
     layers,
-    chain: new Chain(stages, place),
+    mode,
+    chain: mode === 'enforce' ? enforced : new Chain([...stagesOf(POLICIES, whenOff), ...shadow], place),
     rules: { ...layers.defaults.rules, ...method.rules, ...layers.overrides.rules },
     partitionBy: layers.overrides.partitionBy ?? method.partitionBy ?? layers.defaults.partitionBy,
   };
+}
+
+function modeOf({ defaults, overrides }: Layers): Mode {
+  return overrides.mode ?? defaults.mode ?? 'enforce';
+}
+
+function isOn({ name }: Policy, { defaults, overrides }: Layers): boolean {
+  return overrides.switches?.[name] ?? defaults.switches?.[name] ?? true;
 }
 
 function resolve(policy: Policy, { defaults, declared, overrides }: Layers, own: object, place: string): object {

@@ -1,23 +1,38 @@
 import type { Runtime } from '../core/runtime.js';
 import { BreakwaterConfigError } from '../support/options.js';
+import { Configuration } from './configuration.js';
 import { resolveShared } from './dependency-settings.js';
 import { DependencyState } from './dependency.js';
-import type { GivenPolicies } from './dependency.options.js';
+import type { GivenDependency, GivenPolicies } from './dependency.options.js';
+import { Journal } from './journal.js';
 
 /** Names become metric labels and health entries, and are never forgotten. */
 const MAX_DEPENDENCIES = 10_000;
 
 /** Every dependency of one application, by name. */
 export class DependencyTable {
+  readonly defaults: GivenDependency;
+
   private readonly byName = new Map<string, DependencyState>();
   private readonly privateNames = new Set<string>();
+  private readonly journal: Journal;
 
   constructor(
-    private readonly options: GivenPolicies,
+    options: GivenPolicies,
     readonly runtime: Runtime,
   ) {
-    resolveShared({ defaults: options.defaults ?? {}, declared: {}, overrides: {} }, 'The defaults');
-    for (const [name, overrides] of Object.entries(options.dependencies ?? {})) this.add(name, overrides);
+    this.defaults = options.defaults ?? {};
+    this.journal = new Journal(runtime);
+    resolveShared({ defaults: this.defaults, declared: {}, overrides: {} }, 'The defaults');
+    for (const [name, root = {}] of Object.entries(options.dependencies ?? {})) this.add(name, root);
+  }
+
+  addFeature(dependencies: GivenPolicies['dependencies'] = {}): void {
+    for (const [name, feature = {}] of Object.entries(dependencies)) {
+      const place = `BreakwaterModule.forFeature, dependency ${JSON.stringify(name)}`;
+      const dependency = this.getOrAdd(name);
+      dependency.configure(dependency.configuration.withFeature(feature, place), place);
+    }
   }
 
   all(): DependencyState[] {
@@ -46,18 +61,14 @@ export class DependencyTable {
     return this.getOrAdd(name);
   }
 
-  private add(name: string, overrides: GivenPolicies['defaults'] = {}): DependencyState {
+  private add(name: string, root?: GivenDependency): DependencyState {
     if (this.byName.size >= MAX_DEPENDENCIES) {
       throw new BreakwaterConfigError(
         `Dependency ${JSON.stringify(name)}`,
         `there are ${MAX_DEPENDENCIES} dependencies already. For one per host or tenant, use one name with partitionBy.`,
       );
     }
-    const dependency = new DependencyState(
-      name,
-      { defaults: this.options.defaults ?? {}, declared: {}, overrides },
-      this.runtime,
-    );
+    const dependency = new DependencyState(name, new Configuration(this.defaults, root), this.runtime, this.journal);
     this.byName.set(name, dependency);
     return dependency;
   }

@@ -1,13 +1,17 @@
 import { z } from 'zod';
 import { type DependencyRules, ruleFields } from '../classify/rules.js';
 import { type PartitionBy, partitionBySchema } from '../core/decorators/naming.js';
-import { callback, flag, type Flag, optionsOf, type Schema } from '../support/options.js';
+import type { Policy } from '../core/policy.js';
+import { callback, flag, type Flag, optionsOf, type Schema, switchable } from '../support/options.js';
+import { type Mode, modeSchema } from './mode.js';
 import { type GivenPartitions, type PartitionsOptions, partitionsSchema } from './partitions.options.js';
 import { type ByPolicy, overlay, POLICIES, schemasFor } from './policies.js';
 import type { AllPolicies } from './policy-types.js';
 
-/** The numbers for a dependency's policies. A method still gets only the policies it is decorated with. */
+/** The numbers for a dependency's policies, or `false` to switch one off. A method gets only those that it is decorated with. */
 export interface DependencyOptions extends AllPolicies<'configured'>, DependencyRules {
+  /** `'observe'` only reports what the policies would do, and `'off'` is the kill switch. Default `'enforce'`. */
+  mode?: Mode | (string & {});
   /** Health is `'down'`, and not `'degraded'`, while this circuit is open. Default false. */
   critical?: Flag;
   /** Gives each key its own breaker, bulkhead, budget and rate limit, for every method of the dependency. Default: off. */
@@ -16,7 +20,7 @@ export interface DependencyOptions extends AllPolicies<'configured'>, Dependency
   partitions?: PartitionsOptions;
 }
 
-/** Precedence, lowest first: built-in, `defaults`, the decorator, `dependencies[name]`. */
+/** Precedence, lowest first: built-in, `defaults`, the decorator, `forFeature`, `dependencies[name]`. */
 export interface PolicyOptions {
   /** Whether the running code is inside a database transaction. Those of `@nestjs-cls/transactional` are found without it. */
   inTransaction?: () => boolean;
@@ -28,6 +32,9 @@ export interface PolicyOptions {
 
 export interface GivenDependency {
   policies?: ByPolicy;
+  /** By the name of a policy, whether it is on. */
+  switches?: Readonly<Record<string, boolean>>;
+  mode?: Mode;
   rules?: DependencyRules;
   critical?: boolean;
   partitionBy?: PartitionBy;
@@ -40,16 +47,30 @@ export interface GivenPolicies {
   dependencies?: Record<string, GivenDependency | undefined>;
 }
 
+function configuredSchema({ options: { configured }, decorator }: Policy): Schema<object | false> | undefined {
+  if (!configured || !decorator) return configured;
+  return switchable<object>(configured).transform((given) => given ?? false);
+}
+
 export const dependencySchema: Schema<GivenDependency> = optionsOf({
-  ...schemasFor('configured'),
+  ...schemasFor(configuredSchema),
   ...ruleFields,
+  mode: modeSchema,
   critical: flag,
   partitionBy: partitionBySchema,
   partitions: partitionsSchema,
-}).transform(({ critical, partitionBy, partitions, ...rest }) => {
-  const having = (isRule: boolean): object =>
-    Object.fromEntries(Object.entries(rest).filter(([name]) => name in ruleFields === isRule));
-  return { critical, partitionBy, partitions, rules: having(true), policies: having(false) as ByPolicy };
+}).transform(({ mode, critical, partitionBy, partitions, ...rest }) => {
+  const rules = Object.entries(rest).filter(([name]) => name in ruleFields);
+  const policies = Object.entries<unknown>(rest).filter(([name]) => !(name in ruleFields));
+  return {
+    mode,
+    critical,
+    partitionBy,
+    partitions,
+    rules: Object.fromEntries(rules),
+    policies: Object.fromEntries(policies.filter(([, given]) => given)) as ByPolicy,
+    switches: Object.fromEntries(policies.map(([name, given]) => [name, given !== false])),
+  };
 });
 
 export const policyFields: { [Name in keyof GivenPolicies]-?: Schema<NonNullable<GivenPolicies[Name]>> } = {
@@ -66,6 +87,8 @@ export function overlayDependency(lower: GivenDependency, upper: GivenDependency
   ]);
   return {
     policies: Object.fromEntries(policies) as ByPolicy,
+    switches: { ...lower.switches, ...upper.switches },
+    mode: upper.mode ?? lower.mode,
     rules: { ...lower.rules, ...upper.rules },
     critical: upper.critical ?? lower.critical,
     partitionBy: upper.partitionBy ?? lower.partitionBy,

@@ -44,7 +44,11 @@ export class DependencyRegistry {
    */
   configure(name: string, options: DependencyOptions): void {
     const place = `registry.configure(${JSON.stringify(name)})`;
-    this.table.get(name).configure(parseOptions(dependencySchema, options, place), place);
+    const dependency = this.table.get(name);
+    dependency.configure(
+      dependency.configuration.withRoot(parseOptions(dependencySchema, options, place), place),
+      place,
+    );
   }
 
   /** Runs `work` under the policies named, with the same state as the dependency's decorated methods. */

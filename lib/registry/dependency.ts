@@ -1,6 +1,8 @@
+import type { Unsubscribable } from 'rxjs';
 import type { Attempt } from '../core/attempt.js';
 import type { Runtime } from '../core/runtime.js';
 import { MethodHistory } from '../repeat-safety/history.js';
+import { LogLine } from '../support/log-line.js';
 import { logger } from '../support/logger.js';
 import { Declarations } from './declarations.js';
 import {
@@ -11,7 +13,9 @@ import {
   resolveShared,
   type SharedSettings,
 } from './dependency-settings.js';
-import { type GivenDependency, overlayDependency } from './dependency.options.js';
+import type { Configuration } from './configuration.js';
+import type { Journal } from './journal.js';
+import type { Mode } from './mode.js';
 import { Partitions, toPartitionKey } from './partitions.js';
 import type { DependencyHandle, DependencySnapshot } from './policy-types.js';
 import { type StateOwner, StateSet } from './state-set.js';
@@ -27,22 +31,28 @@ export class DependencyState implements StateOwner {
   /** Set by tests: runs before each attempt's body, to delay it or to fail it. */
   beforeAttempt: ((attempt: Attempt) => Promise<void> | undefined) | undefined = undefined;
 
+  readonly lingering = new Set<Unsubscribable>();
+  /** The decorated methods, so that a new configuration can be checked against them. */
+  readonly methods: MethodSpec[] = [];
+  /** Replaced, never changed, so that methods can tell by identity when to rebuild their chains. */
+  layers: Layers;
+
   private settings: SharedSettings;
   private declarations = new Declarations();
   private partitions: Partitions | undefined = undefined;
-  /** The decorated methods, so that a new configuration can be checked against them. */
-  private readonly methods: MethodSpec[] = [];
   private readonly operations = new Set<string>();
   private readonly histories = new Map<string, MethodHistory>();
   private readonly warnings = new Set<string>();
 
   constructor(
     readonly name: string,
-    /** Replaced, never changed, so that methods can tell by identity when to rebuild their chains. */
-    public layers: Layers,
+    public configuration: Configuration,
     readonly runtime: Runtime,
+    private readonly journal: Journal,
   ) {
-    this.settings = resolveShared(layers, `Dependency "${name}"`);
+    const place = `Dependency "${name}"`;
+    this.layers = { ...configuration.layers(place), declared: {} };
+    this.settings = resolveShared(this.layers, place);
     this.states = new StateSet(undefined, this.settings.policies, this);
     this.handle = {
       ...this.states.handles(),
@@ -50,6 +60,19 @@ export class DependencyState implements StateOwner {
       partition: (key) => this.partitions?.find(toPartitionKey(key, 'partition') ?? '')?.handles(),
       snapshot: () => this.snapshot(),
     };
+  }
+
+  get mode(): Mode {
+    return this.settings.mode;
+  }
+
+  get hasBeenExecuted(): boolean {
+    return this.operations.size > 0;
+  }
+
+  /** Whether a policy's state decides on real calls. */
+  enforces(policy: string): boolean {
+    return this.mode === 'enforce' && !this.settings.off.includes(policy);
   }
 
   /** Takes in a method's options for the shared policies. It changes nothing if it throws. */
@@ -64,10 +87,11 @@ export class DependencyState implements StateOwner {
   }
 
   /** It changes nothing if it throws. */
-  configure(changes: GivenDependency, place: string): void {
-    const layers = { ...this.layers, overrides: overlayDependency(this.layers.overrides, changes, place) };
+  configure(configuration: Configuration, place: string): void {
+    const layers = { ...this.layers, ...configuration.layers(place) };
     for (const method of this.methods) planMethod(layers, method, `${place}, for ${method.place}`);
     this.apply(layers, place);
+    this.configuration = configuration;
   }
 
   statesFor(key: string | undefined): StateSet {
@@ -84,9 +108,14 @@ export class DependencyState implements StateOwner {
   }
 
   snapshot(): DependencySnapshot {
+    const { critical, mode, off } = this.settings;
+    const recent = this.journal.recentOf(this.name);
     return {
       name: this.name,
-      critical: this.settings.critical,
+      critical,
+      mode,
+      ...(off.length > 0 && { off: [...off] }),
+      ...(recent && { recent }),
       ...this.states.snapshot(),
       ...(this.partitions && { partitions: this.partitions.snapshot() }),
     } as DependencySnapshot;
@@ -114,7 +143,8 @@ export class DependencyState implements StateOwner {
     const id = `${topic} ${label}`;
     if (this.warnings.has(id)) return;
     this.warnings.add(id);
-    logger.warn(`${JSON.stringify(label).slice(1, -1)} (dependency ${JSON.stringify(this.name)}) ${message}`);
+    const text = `${JSON.stringify(label).slice(1, -1)} (dependency ${JSON.stringify(this.name)}) ${message}`;
+    logger.warn(new LogLine(text, 'advice', { dependency: this.name }, { method: label }));
   }
 
   private apply(layers: Layers, place: string): void {
@@ -122,5 +152,12 @@ export class DependencyState implements StateOwner {
     this.layers = layers;
     this.states.configure(this.settings.policies);
     this.partitions?.configure(this.settings);
+    const { mode, off } = this.settings;
+    // They would hold places that real calls now need.
+    if (mode !== 'observe') for (const shadow of this.lingering) shadow.unsubscribe();
+    if (mode !== 'observe') this.lingering.clear();
+    if (mode !== 'off' && off.length === 0) return;
+    for (const states of [this.states, ...this.partitionStates()])
+      states.switchOff(({ name }) => mode === 'off' || off.includes(name));
   }
 }

@@ -20,7 +20,7 @@ const CUSTOM = 'a list of decorators from definePolicy';
 /** Any further member holds the options of a policy. */
 export const executeSchema: Schema<Partitioned & { operation?: string; custom?: PolicyUse[] }> = optionsOf({
   operation: z.string('a name').min(1, 'a name').max(200, 'a name of at most 200 characters'),
-  ...schemasFor('execute'),
+  ...schemasFor(({ options }) => options.execute),
   partitionBy: partitionBySchema,
   custom: z.array(
     z.custom(customUseOf, CUSTOM).transform((decorator) => customUseOf(decorator) as PolicyUse),

@@ -17,8 +17,10 @@ export function byOrder(one: Policy, other: Policy): number {
 
 export const STATEFUL_POLICIES = POLICIES.filter((policy): policy is StatefulPolicy => policy.state !== undefined);
 
-export function schemasFor(use: 'execute' | 'configured'): Record<string, Schema<object | undefined>> {
-  return Object.fromEntries(POLICIES.flatMap(({ name, options }) => (options[use] ? [[name, options[use]]] : [])));
+export function schemasFor<Output>(
+  schemaOf: (policy: Policy) => Schema<Output> | undefined,
+): Record<string, Schema<Output>> {
+  return Object.fromEntries(POLICIES.map((policy) => [policy.name, schemaOf(policy)]).filter(([, schema]) => schema));
 }
 
 /** Later layers win. */

@@ -2,6 +2,7 @@ import { PolicyError } from '../core/errors.js';
 import type { AttemptEndEvent, CallEventSource } from '../core/events.js';
 import type { PolicyTypes } from '../core/policy.js';
 import type * as list from '../policies/list.js';
+import type { Mode } from './mode.js';
 
 /** What any one of the policies adds to a part of the public types. */
 export type AnyPolicy<Part extends keyof PolicyTypes> = Extract<
@@ -19,7 +20,7 @@ export type AllPolicies<Part extends keyof PolicyTypes, Each = AnyPolicy<Part>> 
 /** The stable `code` of an error raised by a policy. */
 export type BreakwaterErrorCode = AnyPolicy<'errorCode'>;
 
-/** An error raised by a policy. Its message and HTTP body reach clients, so neither names the dependency. */
+/** An error raised by a policy. Its `message` and HTTP body are safe for clients, and its `stack` says what was hit. */
 export type BreakwaterError = PolicyError<BreakwaterErrorCode>;
 export const BreakwaterError: typeof PolicyError<BreakwaterErrorCode> = PolicyError;
 
@@ -27,6 +28,7 @@ export const BreakwaterError: typeof PolicyError<BreakwaterErrorCode> = PolicyEr
 export interface RefusedEvent extends CallEventSource {
   readonly type: 'refused';
   readonly reason: AnyPolicy<'refusal'>;
+  readonly error: Error;
 }
 
 /** Something a policy did. */
@@ -52,6 +54,12 @@ export type PartitionsSnapshot = AllPolicies<'totals'> & { readonly keys: number
 export interface DependencySnapshot extends AllPolicies<'snapshot'> {
   readonly name: string;
   readonly critical: boolean;
+  /** In `observe`, the rest is the state that the policies would have. */
+  readonly mode: Mode;
+  /** The policies that are switched off, if any are. */
+  readonly off?: readonly string[];
+  /** Refusals by their reason, `timeout` and `no-budget`, over the last minute. Absent if there were none. */
+  readonly recent?: Readonly<Record<string, number>>;
   /** Present once the dependency has been called with a `partitionBy` key. */
   readonly partitions?: PartitionsSnapshot;
 }

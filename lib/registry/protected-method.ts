@@ -7,45 +7,67 @@ import { MethodInterpreter } from '../repeat-safety/interpreter.js';
 import { type MethodPlan, type MethodSpec, planMethod } from './dependency-settings.js';
 import type { DependencyState } from './dependency.js';
 import { toPartitionKey } from './partitions.js';
+import { warnOfFailure } from './shadow.js';
 
 /** One method of one class in one application, or one `execute`, with its chain. */
 export class ProtectedMethod implements Callable {
-  readonly method: Method;
+  method: Method;
   kind: ResultKind;
 
   private plan: MethodPlan;
-  private readonly interpreter: MethodInterpreter;
 
   constructor(
     private readonly spec: MethodSpec & Pick<Method, 'name' | 'label'> & Pick<Callable, 'kind'>,
     private readonly state: DependencyState,
     readonly invoke: (attempt: Attempt) => unknown,
   ) {
-    const { name, label, kind } = spec;
-    this.kind = kind;
+    this.kind = spec.kind;
     this.plan = state.declare(spec);
-    const { traits } = this.plan.chain;
-    const interpreter = (this.interpreter = new MethodInterpreter(this.plan.rules, state.historyOf(label)));
-    const warnOnce = state.warnOnce.bind(state, label);
-    this.method = { runtime: state.runtime, dependency: state.name, name, label, traits, interpreter, warnOnce };
+    this.method = this.describe();
   }
 
   prepare(call: Call): void {
     const { state } = this;
-    const { label } = this.method;
     call.states = undefined;
     if (this.plan.layers !== state.layers) {
-      this.plan = planMethod(state.layers, this.spec, label);
-      this.interpreter.rules = this.plan.rules;
+      this.plan = planMethod(state.layers, this.spec, this.spec.label);
+      this.method = this.describe();
     }
-    const { chain, partitionBy } = this.plan;
-    call.chain = chain;
-    readOwnKey(call);
-    call.states = state.statesFor(partitionBy && toPartitionKey(partitionBy.apply(call.instance, call.args), label));
+    call.method = this.method;
+    call.chain = this.plan.chain;
+    call.states = state.statesFor(this.readKeys(call));
     call.states.retain();
   }
 
   injectedFault(attempt: Attempt): Promise<void> | undefined {
     return this.state.beforeAttempt?.(attempt);
+  }
+
+  private describe(): Method {
+    const { state, plan } = this;
+    const { name, label } = this.spec;
+    return {
+      runtime: state.runtime,
+      dependency: state.name,
+      name,
+      label,
+      traits: plan.chain.traits,
+      interpreter: new MethodInterpreter(plan.rules, state.historyOf(label)),
+      isShadow: false,
+      warnOnce: state.warnOnce.bind(state, label),
+    };
+  }
+
+  /** Runs the method's functions for its idempotency key and its partition, and gives the partition. */
+  private readKeys(call: Call): string | undefined {
+    const { mode, partitionBy } = this.plan;
+    try {
+      readOwnKey(call);
+      return partitionBy && toPartitionKey(partitionBy.apply(call.instance, call.args), this.spec.label);
+    } catch (error) {
+      if (mode === 'enforce') throw error;
+      warnOfFailure(this.method, error);
+      return undefined;
+    }
   }
 }

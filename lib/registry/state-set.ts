@@ -1,8 +1,10 @@
-import type { AnyEvent } from '../core/events.js';
+import type { Unsubscribable } from 'rxjs';
+import { withSource } from '../core/events.js';
 import type { Policy, PolicyStates, StateHost } from '../core/policy.js';
 import type { Runtime } from '../core/runtime.js';
 import type { Clock } from '../support/clock.js';
 import { Link } from '../support/linked-list.js';
+import type { Mode } from './mode.js';
 import { type ByPolicy, STATEFUL_POLICIES, type StatefulPolicy } from './policies.js';
 import type { GuardsHandle } from './policy-types.js';
 
@@ -11,6 +13,9 @@ export interface StateOwner {
   readonly name: string;
   readonly runtime: Runtime;
   readonly states: StateSet;
+  readonly mode: Mode;
+  /** The shadows that are on their way, which may be long after their real calls. */
+  readonly lingering: Set<Unsubscribable>;
   partitionStates(): StateSet[];
   /** A partition became busy or idle, or has started or stopped having something to report. */
   onPartitionChange(states: StateSet, change: 'use' | 'notable'): void;
@@ -41,6 +46,10 @@ export class StateSet extends Link implements PolicyStates {
 
   configure(settings: ByPolicy): void {
     for (const policy of STATEFUL_POLICIES) policy.state.configure(this.of(policy), settings[policy.name]);
+  }
+
+  switchOff(isOff: (policy: Policy) => boolean): void {
+    for (const policy of STATEFUL_POLICIES.filter(isOff)) policy.state.switchOff?.(this.of(policy));
   }
 
   handles(): GuardsHandle {
@@ -84,6 +93,10 @@ class Host implements StateHost<unknown> {
     return this.set.partition;
   }
 
+  get observed(): boolean {
+    return this.set.owner.mode === 'observe';
+  }
+
   get clock(): Clock {
     return this.set.owner.runtime.clock;
   }
@@ -105,9 +118,7 @@ class Host implements StateHost<unknown> {
   }
 
   emit(detail: object): void {
-    const { dependency, partition } = this;
-    const event = { ...detail, dependency, ...(partition !== undefined && { partition }) };
-    this.set.owner.runtime.events.emit(event as AnyEvent);
+    this.runtime.events.emit(withSource({ ...detail }, this.dependency, this.partition, this.observed));
   }
 
   setNotable(notable: boolean): void {

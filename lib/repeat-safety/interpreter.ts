@@ -22,7 +22,7 @@ import { Write } from './writes.js';
 /** Reads a method's results in the light of what each attempt sent. */
 export class MethodInterpreter implements Interpreter {
   constructor(
-    public rules: DependencyRules,
+    readonly rules: DependencyRules,
     readonly history: MethodHistory,
   ) {}
 

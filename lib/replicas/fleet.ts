@@ -19,7 +19,7 @@ export class Fleet {
   connected = false;
 
   private readonly replica = randomUUID();
-  private readonly circuits: SharedCircuit[] = [];
+  private readonly circuits = new Map<string, SharedCircuit>();
   private syncsLeftOfOutage = 0;
   private timer: NodeJS.Timeout | undefined = undefined;
   private syncing: Promise<void> | undefined = undefined;
@@ -40,8 +40,8 @@ export class Fleet {
     this.stopped = true;
     clearTimeout(this.timer);
     await this.syncing;
-    if (this.connected && this.allCircuits().some(({ hasUnsentOrder }) => hasUnsentOrder)) await this.sync();
-    for (const circuit of this.circuits) circuit.carryOnAlone();
+    if (this.connected && this.enforcedCircuits().some(({ hasUnsentOrder }) => hasUnsentOrder)) await this.sync();
+    for (const circuit of this.circuits.values()) circuit.carryOnAlone();
   }
 
   private async syncAndRepeat(): Promise<void> {
@@ -51,8 +51,8 @@ export class Fleet {
 
   private async sync(): Promise<void> {
     try {
-      await this.exchange(this.allCircuits());
-      const proposers = this.circuits.filter(({ hasProposal }) => hasProposal);
+      await this.exchange(this.enforcedCircuits());
+      const proposers = [...this.circuits.values()].filter(({ hasProposal }) => hasProposal);
       if (proposers.length > 0) await this.exchange(proposers);
       this.onReached();
     } catch (error) {
@@ -60,12 +60,19 @@ export class Fleet {
     }
   }
 
-  /** The table only grows, and keeps its order. */
-  private allCircuits(): SharedCircuit[] {
-    for (const { name, states } of this.table.all().slice(this.circuits.length)) {
-      this.circuits.push(new SharedCircuit(name, states.of(breakerPolicy), this.replica, this.table.runtime.clock));
+  /** A replica that is only trying its numbers out must not open the others' circuits. */
+  private enforcedCircuits(): SharedCircuit[] {
+    const { circuits, table } = this;
+    for (const dependency of table.all()) {
+      const { name, states } = dependency;
+      const circuit = circuits.get(name);
+      if (!dependency.enforces(breakerPolicy.name)) {
+        circuit?.carryOnAlone();
+        circuits.delete(name);
+      } else if (!circuit)
+        circuits.set(name, new SharedCircuit(name, states.of(breakerPolicy), this.replica, table.runtime.clock));
     }
-    return this.circuits;
+    return [...circuits.values()];
   }
 
   private async exchange(circuits: SharedCircuit[]): Promise<void> {
@@ -81,7 +88,7 @@ export class Fleet {
 
   private onLost(error: unknown): void {
     this.connected = false;
-    for (const circuit of this.circuits) circuit.carryOnAlone();
+    for (const circuit of this.circuits.values()) circuit.carryOnAlone();
     if (this.syncsLeftOfOutage === 0 && !this.stopped) {
       logger.warn(
         `Circuits are not being shared: ${reasonOf(error)}. This replica carries on alone until it can rejoin.`,

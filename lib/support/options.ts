@@ -1,8 +1,10 @@
 import { inspect, types } from 'node:util';
+import parseDuration, { type StringValue } from 'ms';
 import { z } from 'zod';
 import { MAX_DELAY_MS } from './clock.js';
+import { isShape } from './shapes.js';
 
-/** A number, or a numeric string as read from the environment. */
+/** A number, or a numeric string as read from the environment. A time may have a unit, as in `'2s'` or `'250ms'`. */
 export type Numeric = number | string;
 
 /** A boolean, or `'true'` or `'false'` as read from the environment. */
@@ -18,21 +20,36 @@ export class BreakwaterConfigError extends Error {
   }
 }
 
-export function numberThat(expected: string, test: (value: number) => boolean): Schema<number> {
-  const fromText = (value: unknown): unknown =>
-    typeof value === 'string' && value.trim() !== '' && !Number.isNaN(Number(value)) ? Number(value) : value;
+function isBlank(value: unknown): boolean {
+  return typeof value === 'string' && value.trim() === '';
+}
+
+export function numberThat(
+  expected: string,
+  test: (value: number) => boolean,
+  parse: (text: string) => number = Number,
+): Schema<number> {
+  const fromText = (value: unknown): unknown => {
+    const parsed = typeof value === 'string' && !isBlank(value) ? parse(value.trim()) : NaN;
+    return Number.isNaN(parsed) ? value : parsed;
+  };
   return z.preprocess(fromText, z.number(expected).refine(test, expected));
+}
+
+export function durationThat(range: string, test: (ms: number) => boolean): Schema<number> {
+  return numberThat(
+    `milliseconds, ${range}, or a time such as '2s'`,
+    test,
+    (text) => (parseDuration(text as StringValue) as number | undefined) ?? Number(text),
+  );
 }
 
 export function wholeNumber(min: number, max = 1_000_000): Schema<number> {
   return numberThat(`a whole number from ${min} to ${max}`, (n) => Number.isInteger(n) && n >= min && n <= max);
 }
 
-export const duration = numberThat(`milliseconds, from 0 to ${MAX_DELAY_MS}`, (n) => n >= 0 && n <= MAX_DELAY_MS);
-export const positiveDuration = numberThat(
-  `milliseconds, above 0 and at most ${MAX_DELAY_MS}`,
-  (n) => n > 0 && n <= MAX_DELAY_MS,
-);
+export const duration = durationThat(`from 0 to ${MAX_DELAY_MS}`, (n) => n >= 0 && n <= MAX_DELAY_MS);
+export const positiveDuration = durationThat(`above 0 and at most ${MAX_DELAY_MS}`, (n) => n > 0 && n <= MAX_DELAY_MS);
 export const rate = numberThat('a fraction above 0 and at most 1 (0.5 is 50%)', (n) => n > 0 && n <= 1);
 export const flag: Schema<boolean> = z.union([z.boolean(), z.stringbool()], 'true or false');
 
@@ -49,18 +66,24 @@ export function callback<Fn>(): Schema<Fn> {
   );
 }
 
-/** An object of optional settings that rejects unknown names. */
+/** An object of optional settings that rejects unknown names. An empty string, as from the environment, is not given. */
 export function optionsOf<Fields extends Record<string, z.ZodType>>(
   fields: Fields,
   hints: Record<string, string> = {},
 ): Schema<{ [Name in keyof Fields]?: z.output<Fields[Name]> }> {
   const remedy = (name = ''): string =>
     Object.hasOwn(hints, name) ? `${hints[name]}` : `Use one of: ${Object.keys(fields).join(', ')}`;
+  const unsetBlanks = (given: unknown): unknown => {
+    if (!isShape(given)) return given;
+    // A field that takes any value, such as an idempotency key, is data and no setting.
+    const blanks = Object.keys(given).filter((name) => isBlank(given[name]) && !(fields[name] instanceof z.ZodUnknown));
+    return blanks.reduce((rest, name) => ({ ...rest, [name]: undefined }), given);
+  };
+  const known = z.strictObject(fields, {
+    error: (issue) => (issue.code === 'unrecognized_keys' ? remedy(issue.keys[0]) : 'an object of options'),
+  });
   return z
-    .strictObject(fields, {
-      error: (issue) => (issue.code === 'unrecognized_keys' ? remedy(issue.keys[0]) : 'an object of options'),
-    })
-    .partial()
+    .preprocess(unsetBlanks, known.partial())
     .transform((given) =>
       Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)),
     ) as never;
@@ -71,9 +94,14 @@ export function withShorthand<Output>(expand: (value: unknown) => unknown, schem
   return z.preprocess(expand, schema);
 }
 
-/** Lets `true` stand for no options, and gives `undefined` for `false`. */
+/** Lets `true` stand for no options, and gives `undefined` for `false`. Either may be a string. */
 export function switchable<Output>(schema: Schema<Output>): Schema<Output | undefined> {
-  return withShorthand((value) => (value === true ? {} : value === false ? undefined : value), z.optional(schema));
+  const expand = (value: unknown): unknown => {
+    const word = typeof value === 'string' ? value.trim().toLowerCase() : value;
+    if (word === true || word === 'true') return {};
+    return word === false || word === 'false' ? undefined : value;
+  };
+  return withShorthand(expand, z.optional(schema));
 }
 
 export function parseOptions<Output>(schema: Schema<Output>, given: unknown, place: string): Output {

@@ -85,7 +85,7 @@ describe('the module', () => {
     const { registry } = await boot({});
     await call(registry);
     expect((await scrape()).samples).toEqual([]);
-    expect(registry.table.runtime.traffic.observed).toBe(false);
+    expect(registry.table.runtime.traffic.hasListeners).toBe(false);
   });
 
   it.each([

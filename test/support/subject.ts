@@ -13,6 +13,7 @@ import {
 } from 'nestjs-breakwater';
 import { from, lastValueFrom, Observable } from 'rxjs';
 import { bootService } from './app.js';
+import { logs } from './logs.js';
 import { fakeClock } from './time.js';
 
 export const STYLES = ['promise', 'observable', 'unannotated promise', 'unannotated observable', 'execute'] as const;
@@ -74,6 +75,8 @@ export async function liveSubject(style: Style, policies: ExecuteOptions, option
   }
 
   const booted = await bootService(Client, { ...options, dependencies: { dep: {}, ...options?.dependencies } });
+  // The boot names the options that only `execute` takes up.
+  logs.length = 0;
   const { service, registry } = booted;
   const call = {
     promise: (work: Work) => service.promise(work),

@@ -18,7 +18,8 @@ export type CircuitReport<Status = CircuitStatus> = {
 };
 
 export function reportOn(dependencies: Record<string, DependencySnapshot>, room: Room | undefined): CircuitReport {
-  const all = Object.values(dependencies);
+  // A circuit that refuses nothing must not take a replica out of rotation.
+  const all = Object.values(dependencies).filter(({ mode, off }) => mode === 'enforce' && !off?.includes('breaker'));
   const open = all.filter(({ breaker }) => breaker.state === 'open');
   const halfOpen = all.filter(({ breaker }) => breaker.state === 'half-open');
   const hasTrippedKeys = all.some(({ partitions }) => partitions && partitions.open + partitions.halfOpen > 0);

@@ -1,5 +1,6 @@
 import { isFairTrial, type Verdict, verdictOf } from '../../classify/verdict.js';
 import type { Attempt } from '../../core/attempt.js';
+import { raise } from '../../core/errors.js';
 import type { Attachment, Execution } from '../../core/execution.js';
 import type { Failure } from '../../core/outcome.js';
 import type { Stage } from '../../core/policy.js';
@@ -10,6 +11,7 @@ import { CircuitOpenError } from './breaker.error.js';
 import type { Breaker, Permit } from './breaker.js';
 import type { BreakerSettings } from './breaker.options.js';
 import type { Circuit } from './circuit.js';
+import type { Reason } from './reason.js';
 
 type IsFailure = BreakerSettings['isFailure'];
 
@@ -44,7 +46,10 @@ export function breakerStage(circuitOf: (execution: Execution) => Circuit, isFai
 function refuse(breaker: Breaker, execution: Execution): Failure {
   const { openMs, maxOpenMs } = breaker.settings;
   const retryAfterMs = breaker.forced ? (openMs ?? maxOpenMs) : breaker.openForMs;
-  return execution.refuse('circuit-open', new CircuitOpenError(execution.call.method.dependency, retryAfterMs));
+  const { call } = execution;
+  const { text, cause } = breaker.reason as Reason;
+  const error = raise(() => new CircuitOpenError(call.method.dependency, retryAfterMs), call.explain(text, cause));
+  return execution.refuse('circuit-open', error);
 }
 
 /** Watches one admitted attempt and gives the breaker one verdict on it. */
@@ -111,7 +116,13 @@ class Trial implements Watcher, Attachment {
     // One request that passes through two methods of a dependency is one outcome.
     const counted = attempt && verdict === nestedVerdicts.get(attempt) && this.permit.name === 'closed';
     const hungForMs = attempt && failure?.outcome.expired ? now - attempt.startedAt : 0;
-    this.owner.record(this.permit, counted ? 'neutral' : verdict, now, hungForMs);
+    this.owner.record(
+      this.permit,
+      counted ? 'neutral' : verdict,
+      now,
+      hungForMs,
+      given === 'failure' ? failure : 'slow',
+    );
   }
 
   private verdictOn({ error, outcome }: Failure): Verdict {

@@ -1,5 +1,5 @@
 import type { Policy, PolicyOf } from '../../core/policy.js';
-import { switchable } from '../../support/options.js';
+import { type Flag, switchable } from '../../support/options.js';
 import type { CircuitState, StateChangeEvent } from './breaker.events.js';
 import { breakerMetrics } from './breaker.metrics.js';
 import { breakerStage } from './breaker.operator.js';
@@ -12,14 +12,21 @@ import {
   resolveBreaker,
 } from './breaker.options.js';
 import { type BreakerHandle, Circuit } from './circuit.js';
+import type { CircuitOpening } from './reason.js';
 
 export const breakerPolicy: Policy<{
-  configured: { breaker?: BreakerOptions };
+  configured: { breaker?: BreakerOptions | Flag };
   execute: { breaker?: BreakerOptions | boolean };
   handle: { readonly breaker: BreakerHandle };
   snapshot: {
-    /** `calls` and `failures` are those in the breaker's window. */
-    readonly breaker: { readonly state: CircuitState; readonly calls: number; readonly failures: number };
+    readonly breaker: {
+      readonly state: CircuitState;
+      /** Those in the breaker's window. */
+      readonly calls: number;
+      readonly failures: number;
+      /** Present while the circuit is not closed. */
+      readonly opened?: CircuitOpening;
+    };
   };
   totals: {
     /** Keys whose circuit is open. */
@@ -32,6 +39,7 @@ export const breakerPolicy: Policy<{
   errorCode: 'CIRCUIT_OPEN';
 }> = {
   name: 'breaker',
+  decorator: 'CircuitBreaker',
   // Refuses before a call can take a place in the bulkhead's queue.
   order: 400,
   options: {
@@ -50,7 +58,13 @@ export const breakerPolicy: Policy<{
       forceOpen: circuit.forceOpen,
       reset: circuit.reset,
     }),
-    snapshot: ({ breaker }) => ({ state: breaker.state, ...breaker.tally }),
+    snapshot: ({ breaker }) => ({
+      state: breaker.state,
+      ...breaker.tally,
+      ...(breaker.reason && { opened: breaker.opening }),
+    }),
+    // With no calls to probe it, it would stay open, and refuse a healthy dependency when it is switched on again.
+    switchOff: ({ breaker }) => void (breaker.forced || breaker.reset()),
     totals: (circuits) => ({
       open: circuits.filter(({ state }) => state === 'open').length,
       halfOpen: circuits.filter(({ state }) => state === 'half-open').length,

@@ -1,9 +1,11 @@
 import type { Verdict } from '../../classify/verdict.js';
+import type { Failure } from '../../core/outcome.js';
 import { OutcomeWindow, type Tally } from '../../support/outcome-window.js';
 import type { Clock } from '../../support/clock.js';
 import type { CircuitState } from './breaker.events.js';
 import type { BreakerSettings } from './breaker.options.js';
 import { FailureRun, isOverThreshold } from './opening.js';
+import { type CircuitOpening, Reason } from './reason.js';
 import { afterFailedProbe, type Outage, probePatienceMs, waitMs } from './waiting.js';
 
 interface Closed {
@@ -52,6 +54,9 @@ export class Breaker {
   /** Set by a fleet, whose replicas take turns to probe. */
   mayProbe: (() => boolean) | undefined = undefined;
 
+  /** Why it is not closed. */
+  reason: Reason | undefined = undefined;
+
   private current: State = closed();
   private window: OutcomeWindow;
   private callsInOutage = 0;
@@ -84,6 +89,10 @@ export class Breaker {
     return this.hasPlaceForProbe(state, this.clock.now()) ? 0 : Infinity;
   }
 
+  get opening(): CircuitOpening | undefined {
+    return this.reason?.view(this.clock.now(), this.openForMs);
+  }
+
   get tally(): Tally {
     return this.window.tally(this.clock.now());
   }
@@ -111,8 +120,8 @@ export class Breaker {
   }
 
   /** `hungForMs` is for an attempt that timed out. */
-  record(permit: Permit, verdict: Verdict, now: number, hungForMs = 0): void {
-    if (permit.name === 'probe') return this.recordProbe(permit, verdict, now);
+  record(permit: Permit, verdict: Verdict, now: number, hungForMs = 0, failure: Failure | 'slow' = 'slow'): void {
+    if (permit.name === 'probe') return this.recordProbe(permit, verdict, now, failure);
     permit.pending--;
     if (verdict === 'neutral' || !this.honours(permit)) return;
     this.window.record(verdict === 'failure', now);
@@ -121,19 +130,24 @@ export class Breaker {
     this.totals.failures++;
     permit.run.noteFailure(now, hungForMs);
     // Errors often come back sooner than answers do. Attempts that are younger than a timeout prove nothing, though.
-    if (this.shouldOpen(now, hungForMs > 0 ? 0 : permit.pending))
-      this.trip({ since: permit.run.since, doublings: 0 }, now);
+    if (!this.shouldOpen(now, hungForMs > 0 ? 0 : permit.pending)) return;
+    this.reason = this.reasonNow('failures', failure);
+    this.trip({ since: permit.run.since, doublings: 0 }, now);
   }
 
   forceOpen(): void {
-    this.openUntil(Infinity, { since: this.clock.now(), doublings: 0 });
+    if (!this.forced) this.reason = this.reasonNow('operator');
+    this.become({ name: 'open', until: Infinity, outage: { since: this.clock.now(), doublings: 0 } });
   }
 
+  /** For a fleet. A circuit that has opened by itself keeps its own reason. */
   openUntil(until: number, outage: Outage): void {
+    if (!this.reason || this.forced) this.reason = this.reasonNow('fleet');
     this.become({ name: 'open', until, outage });
   }
 
   reset(): void {
+    this.reason = undefined;
     this.window = new OutcomeWindow(this.settings);
     this.callsInOutage = 0;
     this.become(closed());
@@ -143,6 +157,11 @@ export class Breaker {
   configure(settings: BreakerSettings): void {
     this.settings = settings;
     if (!this.window.hasShape(settings)) this.window = new OutcomeWindow(settings);
+  }
+
+  private reasonNow(by: CircuitOpening['by'], failure?: Failure | 'slow'): Reason {
+    const inARow = this.current.name === 'closed' ? this.current.run.length : 0;
+    return new Reason(by, this.clock.now(), { ...this.tally, inARow }, failure);
   }
 
   /** `mayYetSucceed` attempts are given the benefit of the doubt. */
@@ -177,11 +196,12 @@ export class Breaker {
     return probe;
   }
 
-  private recordProbe(probe: Probe, verdict: Verdict, now: number): void {
+  private recordProbe(probe: Probe, verdict: Verdict, now: number, failure: Failure | 'slow'): void {
     const { trial } = probe;
     trial.running.delete(probe);
     if (verdict === 'failure' && this.honours(probe)) {
       this.totals.failedProbes++;
+      this.reason = this.reason?.afterProbe(failure);
       this.trip(afterFailedProbe(trial.outage, this.settings), now);
     }
     if (verdict === 'success' && this.stillCounts(probe) && ++trial.successes >= this.settings.probes) this.reset();
@@ -197,7 +217,7 @@ export class Breaker {
 
   private trip(outage: Outage, now: number): void {
     const jitter = 1 + OPEN_JITTER * this.clock.random();
-    this.openUntil(now + waitMs(outage, now, this.settings, this.callsInOutage) * jitter, outage);
+    this.become({ name: 'open', until: now + waitMs(outage, now, this.settings, this.callsInOutage) * jitter, outage });
   }
 
   private become(state: State): void {

@@ -49,8 +49,10 @@ export class Circuit implements BreakerHandle {
 
   // Properties, so that they may be passed around on their own.
   readonly forceOpen = (): void => {
+    const changesOnlyReason = this.state !== 'closed' && !this.breaker.forced;
     this.noteOrder('forced');
     this.breaker.forceOpen();
+    if (changesOnlyReason) this.log.write(this.host, this.breaker);
   };
 
   readonly reset = (): void => {
@@ -70,7 +72,7 @@ export class Circuit implements BreakerHandle {
   private onChange(from: CircuitState, to: CircuitState): void {
     const { host } = this;
     host.setNotable(to !== 'closed');
-    this.log.write({ type: 'state-change', dependency: host.dependency, partition: host.partition, from, to });
+    if (from === 'closed' || to === 'closed') this.log.write(host, this.breaker);
     host.emit<StateChangeEvent>({ type: 'state-change', from, to });
   }
 }

@@ -18,7 +18,7 @@ export function isOverThreshold({ calls, failures }: Tally, settings: BreakerSet
 export class FailureRun {
   /** When the dependency was first seen not to work. */
   since = 0;
-  private length = 0;
+  length = 0;
   private lastFailureAt = 0;
   private lastSuccessAt = -Infinity;
 

@@ -1,6 +1,8 @@
+import type { StateHost } from '../../core/policy.js';
 import type { Clock } from '../../support/clock.js';
+import { LogLine } from '../../support/log-line.js';
 import { logger } from '../../support/logger.js';
-import type { StateChangeEvent } from './breaker.events.js';
+import type { Breaker } from './breaker.js';
 
 const MAX_LINES = 10;
 const PER_MS = 60_000;
@@ -13,15 +15,18 @@ export class StateLog {
 
   constructor(private readonly clock: Clock) {}
 
-  write({ dependency, partition, from, to }: StateChangeEvent): void {
-    if (from !== 'closed' && to !== 'closed') return;
+  write({ dependency, partition, observed }: StateHost<unknown>, { reason, opening }: Breaker): void {
     if (!this.hasRoom()) return void this.skipped++;
     const key = partition === undefined ? '' : ` for key ${JSON.stringify(partition)}`;
+    const circuit = `Circuit ${JSON.stringify(dependency)}${key} ${observed ? 'would be' : 'is'}`;
     const skipped = this.skipped > 0 ? ` ${this.skipped} earlier changes were not logged.` : '';
-    const line = `Circuit ${JSON.stringify(dependency)}${key} is ${to}.${skipped}`;
+    const source = { dependency, partition, observed };
     this.skipped = 0;
-    if (to === 'closed') logger.log(line);
-    else logger.warn(line);
+    if (!reason) return logger.log(new LogLine(`${circuit} closed.${skipped}`, 'circuit-closed', source));
+    const message = reason.lastMessage === undefined ? '' : ` ${JSON.stringify(reason.lastMessage)}`;
+    const probe = opening?.probeInMs === undefined ? '' : ` First probe in ${opening.probeInMs} ms.`;
+    const text = `${circuit} open. Why: ${reason.text}${message}.${probe}${skipped}`;
+    logger.warn(new LogLine(text, 'circuit-opened', source, opening));
   }
 
   private hasRoom(): boolean {

@@ -1,5 +1,6 @@
 import type { Unsubscribable } from 'rxjs';
 import type { Attempt } from '../../core/attempt.js';
+import { raise } from '../../core/errors.js';
 import type { Execution } from '../../core/execution.js';
 import type { Failure } from '../../core/outcome.js';
 import { Relay, type Watcher } from '../../core/relay.js';
@@ -27,10 +28,6 @@ export function enterBulkhead(bulkhead: Bulkhead, execution: Execution, next: Ne
   const slot = bulkhead.regain(before) ?? bulkhead.tryAcquire(outer, load);
   if (slot) runInSlot(slot, load, execution, next, downstream);
   else new QueuedAttempt(bulkhead, load, execution, next, downstream).join(outer);
-}
-
-function refusal(execution: Execution): Failure {
-  return execution.refuse('bulkhead-full', new BulkheadFullError(execution.call.method.dependency));
 }
 
 function runInSlot(
@@ -115,7 +112,7 @@ class QueuedAttempt extends Ticket implements TimerTarget, Unsubscribable {
     const { bulkhead } = this;
     const waitMs = bulkhead.settings.maxWaitMs ?? this.affordableWaitMs();
     const hasPlace = waitMs > 0 && (hog ? bulkhead.hold(this, hog) : bulkhead.enqueue(this, outer));
-    if (!hasPlace) return this.refuse();
+    if (!hasPlace) return this.refuse(waitMs > 0 ? 'no place for it in the queue' : 'no time to wait');
     this.timer = this.execution.call.method.runtime.timers.set(waitMs, this);
     this.downstream.add(this);
   }
@@ -128,7 +125,7 @@ class QueuedAttempt extends Ticket implements TimerTarget, Unsubscribable {
   }
 
   onTimer(): void {
-    this.execution.call.resume(() => this.refuse());
+    this.execution.call.resume(() => this.refuse('it had waited as long as it could'));
   }
 
   unsubscribe(): void {
@@ -149,13 +146,17 @@ class QueuedAttempt extends Ticket implements TimerTarget, Unsubscribable {
     if (slot.released) return;
     const { load, bulkhead, execution } = this;
     if (load && bulkhead.settings.maxWaitMs === undefined && execution.remainingMs < load.neededMs)
-      return this.refuse();
+      return this.refuse('its slot came too late to finish in time');
     this.slot = undefined;
     runInSlot(slot, load, execution, this.rest, this.downstream);
   }
 
-  private refuse(): void {
+  private refuse(why: string): void {
+    const { bulkhead, execution } = this;
+    const { call } = execution;
     this.unsubscribe();
-    this.downstream.error(refusal(this.execution));
+    const limit = `${bulkhead.active} of ${bulkhead.limit} slots in use, ${bulkhead.queued} queued, and ${why}`;
+    const error = raise(() => new BulkheadFullError(call.method.dependency), call.explain(limit));
+    this.downstream.error(execution.refuse('bulkhead-full', error));
   }
 }

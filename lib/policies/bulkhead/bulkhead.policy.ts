@@ -1,7 +1,7 @@
 import type { Policy, PolicyOf } from '../../core/policy.js';
 import { gauge } from '../../core/policy-metrics.js';
 import { onSubscribe } from '../../core/source.js';
-import { switchable } from '../../support/options.js';
+import { type Flag, switchable } from '../../support/options.js';
 import { Bulkhead } from './bulkhead.js';
 import type { LimitChangeEvent, LimitReason } from './bulkhead.events.js';
 import { enterBulkhead } from './bulkhead.operator.js';
@@ -43,7 +43,7 @@ function viewOf(bulkhead: Bulkhead): BulkheadHandle {
 }
 
 export const bulkheadPolicy: Policy<{
-  configured: { bulkhead?: BulkheadOptions };
+  configured: { bulkhead?: BulkheadOptions | Flag };
   execute: { bulkhead?: BulkheadOptions | boolean };
   handle: { readonly bulkhead: BulkheadHandle };
   snapshot: { readonly bulkhead: BulkheadHandle };
@@ -58,6 +58,7 @@ export const bulkheadPolicy: Policy<{
   errorCode: 'BULKHEAD_FULL';
 }> = {
   name: 'bulkhead',
+  decorator: 'Bulkhead',
   order: 500,
   options: {
     execute: switchable(bulkheadSchema),

@@ -1,5 +1,4 @@
 import { isResponse } from '../../classify/responses.js';
-import { DeadlineExceededError } from '../../core/errors.js';
 import type { EventDetail } from '../../core/events.js';
 import type { Execution } from '../../core/execution.js';
 import type { Failure } from '../../core/outcome.js';
@@ -19,7 +18,9 @@ export function deadlineStage(settings: DeadlineSettings): Stage {
     const expired = call.bindingLimit;
     const leftMs = expired ? expired.expiresAt - call.now() : Infinity;
     if (leftMs > 0 && leftMs >= minMs) return undefined;
-    return execution.refuse('no-time', new DeadlineExceededError(call.method.dependency), { expired });
+    const left = `${Math.max(0, Math.floor(leftMs))} ms left of a deadline of ${expired?.ms} ms`;
+    const error = call.deadlineError(call.method, minMs > 0 ? `${left}, and minMs is ${minMs}` : left);
+    return execution.refuse('no-time', error, { expired });
   }
 
   return {
@@ -46,7 +47,8 @@ export function deadlineStage(settings: DeadlineSettings): Stage {
     },
 
     afterAttempt({ call }, _execution, _failure, value): void {
-      if (bodyIdleMs !== undefined && isResponse(value)) limitStalls(value, bodyIdleMs, call.method);
+      if (bodyIdleMs !== undefined && isResponse(value) && !call.method.isShadow)
+        limitStalls(value, bodyIdleMs, call.method);
     },
 
     onTimeout(call, scope): void {

@@ -5,10 +5,13 @@ import type { DeadlineEvent } from './deadline.events.js';
 import { deadlineStage } from './deadline.operator.js';
 import { type DeadlineOptions, deadlineSchema, type DeadlineSettings, resolveDeadline } from './deadline.options.js';
 
+/** Every call has its caller's deadline. */
+const inheritedDeadline = deadlineStage({});
+
 export const deadlinePolicy: Policy<{
   configured: {
     /** A bare number is `ms`. */
-    deadline?: DeadlineOptions | Numeric;
+    deadline?: DeadlineOptions | Numeric | boolean;
   };
   execute: {
     /** A bare number is `ms`. */
@@ -20,13 +23,21 @@ export const deadlinePolicy: Policy<{
   errorCode: 'DEADLINE_EXCEEDED';
 }> = {
   name: 'deadline',
+  decorator: 'Deadline',
   // Covers every attempt, backoff and wait for a slot.
   order: 200,
   options: { execute: switchable(deadlineSchema), configured: deadlineSchema, resolve: resolveDeadline },
   stage: deadlineStage,
-  // Every call inherits its caller's deadline.
-  defaultStage: deadlineStage({}),
+  defaultStage: inheritedDeadline,
+  stageWhenOff: () => inheritedDeadline,
   metrics: {
+    incidents: [
+      {
+        event: 'deadline',
+        kind: () => 'timeout',
+        say: ({ limit, ms }: DeadlineEvent) => `cut off by its ${limit} deadline of ${ms} ms`,
+      },
+    ],
     counters: [
       {
         name: 'timeouts',

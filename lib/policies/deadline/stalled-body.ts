@@ -1,4 +1,4 @@
-import { DeadlineExceededError } from '../../core/errors.js';
+import { DeadlineExceededError, raise } from '../../core/errors.js';
 import type { Method } from '../../core/method.js';
 
 // A Response's body cannot be replaced, and a new Response would lose its `url` and its identity. So the same object
@@ -88,7 +88,8 @@ function readWithin(reader: ReadableStreamDefaultReader, { idleMs, method }: Wat
   return new Promise((resolve, reject) => {
     let immediate: NodeJS.Immediate | undefined;
     const giveUp = (): void => {
-      const error = new DeadlineExceededError(method.dependency);
+      const limit = `${idleMs} ms without a byte of the response’s body`;
+      const error = raise(() => new DeadlineExceededError(method.dependency), { method: method.label, limit });
       reject(error);
       reader.cancel(error).catch(() => undefined);
     };

@@ -1,5 +1,4 @@
 import type { Attempt, Pace } from '../../core/attempt.js';
-import { DeadlineExceededError } from '../../core/errors.js';
 import type { EventDetail } from '../../core/events.js';
 import { Failure } from '../../core/outcome.js';
 import { Scope } from '../../core/scope.js';
@@ -42,9 +41,8 @@ export class Watchdog extends Scope implements Pace {
     if (attempt.cancellation) return;
     const event: EventDetail<DeadlineEvent> = { type: 'deadline', limit: this.watching, ms: expired?.ms ?? 0 };
     call.emit(event);
-    call.resume(() =>
-      attempt.cancel(new Failure(new DeadlineExceededError(call.method.dependency), { kind: 'unknown', expired })),
-    );
+    const error = attempt.deadlineError(call.method, `${event.limit}Ms of ${event.ms} ms`);
+    call.resume(() => attempt.cancel(new Failure(error, { kind: 'unknown', expired })));
   }
 
   private watch(ms: number | undefined): void {

@@ -85,6 +85,7 @@ class Cover implements Watcher {
     call.answeredBy = 'fallback';
     call.returnedFailure = undefined;
     execution.emit<FallbackEvent>({ type: 'fallback', error: failure.error });
+    if (call.method.isShadow) return downstream.complete();
     // It runs outside whatever expired, so that it can make protected calls of its own.
     const scope = call.enclosing?.closest(isNotCancelled);
     let handedOn = false;

@@ -1,5 +1,7 @@
+import { z } from 'zod';
 import type { Policy, PolicyOf } from '../../core/policy.js';
 import type { Labels } from '../../core/policy-metrics.js';
+import type { Flag } from '../../support/options.js';
 import { type FallbackEvent, fallbackStage, type FallbackWithheldEvent } from './fallback.operator.js';
 import {
   executeSchema,
@@ -8,9 +10,11 @@ import {
   type FallbackSettings,
 } from './fallback.options.js';
 
+const noOptions = z.strictObject({}, 'true or false');
 const labels = ({ reason }: FallbackWithheldEvent): Labels => ({ reason });
 
 export const fallbackPolicy: Policy<{
+  configured: { fallback?: Flag };
   execute: {
     /** Called with the error. */
     fallback?: FallbackHandler | (FallbackOptions & { handler: FallbackHandler });
@@ -19,11 +23,15 @@ export const fallbackPolicy: Policy<{
   callOutcome: 'fallback';
 }> = {
   name: 'fallback',
+  decorator: 'Fallback',
   // Runs once, after everything else has given up, and outside the deadline.
   order: 100,
-  options: { execute: executeSchema, resolve: (given) => given },
+  options: { execute: executeSchema, configured: noOptions, resolve: (given) => given as FallbackSettings },
   stage: fallbackStage,
   metrics: {
+    incidents: [
+      { event: 'fallback', onlyObserved: true, kind: () => 'fallback', say: () => 'answered by its fallback' },
+    ],
     counters: [
       { name: 'fallbacks', unit: '{fallback}', description: 'Fallbacks that ran.', event: 'fallback' },
       {
@@ -39,4 +47,4 @@ export const fallbackPolicy: Policy<{
       { name: 'fallback_withheld', event: 'fallback-withheld', labels },
     ],
   },
-} satisfies PolicyOf<FallbackSettings, FallbackSettings>;
+} satisfies PolicyOf<Partial<FallbackSettings>, FallbackSettings>;

@@ -116,7 +116,8 @@ export class Race implements TimerTarget, Unsubscribable {
     execution.call.resume(() => {
       if (!this.mayHedge() || !plan.allowance.spend()) return;
       execution.emit<HedgeEvent>({ type: 'hedge', delayMs: this.delayMs });
-      if (!this.isOver) (this.second = new Runner(plan.allowance, this, execution)).relay.connect(plan.next);
+      if (this.isOver || execution.call.method.isShadow) return;
+      (this.second = new Runner(plan.allowance, this, execution)).relay.connect(plan.next);
     });
   }
 

@@ -2,7 +2,7 @@ import type { Execution } from '../../core/execution.js';
 import type { Policy, PolicyOf, Stage } from '../../core/policy.js';
 import { toSeconds } from '../../core/policy-metrics.js';
 import { connect, onSubscribe } from '../../core/source.js';
-import { BreakwaterConfigError, switchable } from '../../support/options.js';
+import { BreakwaterConfigError, type Flag, switchable } from '../../support/options.js';
 import { HedgeAllowance } from './allowance.js';
 import { type HedgeEvent, type HedgeWonEvent, Race } from './hedge.operator.js';
 import {
@@ -54,7 +54,7 @@ function hedgeStage({ delayMs, idempotent }: HedgeSettings): Stage {
 }
 
 export const hedgePolicy: Policy<{
-  configured: { hedge?: HedgeTuning };
+  configured: { hedge?: HedgeTuning | Flag };
   execute: { hedge?: HedgeOptions | boolean };
   snapshot: {
     /** Present once a method has used `@Hedge`. `helping` is false while hedges are held back as useless. */
@@ -63,6 +63,7 @@ export const hedgePolicy: Policy<{
   event: HedgeEvent | HedgeWonEvent;
 }> = {
   name: 'hedge',
+  decorator: 'Hedge',
   // Inside the retry, which then sees one result, and outside the breaker and the limits, which see each attempt.
   order: 350,
   options: {
@@ -77,7 +78,16 @@ export const hedgePolicy: Policy<{
     snapshot: ({ allowance, byMethod }) => byMethod && { tokens: allowance.tokens, helping: allowance.isHelping },
   },
   stage: hedgeStage,
+  stageWhenOff: (given) => (given?.idempotent ? { traits: { idempotent: true } } : undefined),
   metrics: {
+    incidents: [
+      {
+        event: 'hedge',
+        onlyObserved: true,
+        kind: () => 'hedge',
+        say: ({ delayMs }: HedgeEvent) => `hedged after ${delayMs} ms`,
+      },
+    ],
     counters: [
       { name: 'hedge.made', unit: '{hedge}', description: 'Second attempts started beside the first.', event: 'hedge' },
       { name: 'hedge.won', unit: '{hedge}', description: 'Hedges that answered first.', event: 'hedge-won' },

@@ -1,5 +1,6 @@
 import type { Unsubscribable } from 'rxjs';
 import type { Call } from '../../core/call.js';
+import { raise } from '../../core/errors.js';
 import type { Attachment, Execution } from '../../core/execution.js';
 import { Failure } from '../../core/outcome.js';
 import type { Stage } from '../../core/policy.js';
@@ -77,6 +78,18 @@ function enter(passage: Passage, now: number): void {
   const permit = passage.limiter.tryAcquire(passage.cost, now);
   if (permit) new PermitHolder(passage, permit).run();
   else new QueuedAttempt(passage, now).join();
+}
+
+function refusal({ limiter, execution }: Passage, waitMs: number): Failure {
+  const { call } = execution;
+  const { limit, windowMs } = limiter.settings;
+  const quota = limit === undefined ? 'the server’s quota' : `${limit} in ${windowMs} ms`;
+  const rule = limiter.pausedUntil > nowOf(call) ? 'a pause that the server asked for' : quota;
+  const why = `${rule}, with ${limiter.queued} queued and its turn at least ${waitMs} ms away`;
+  return execution.refuse(
+    'rate-limited',
+    raise(() => new RateLimitedError(call.method.dependency, waitMs), call.explain(why)),
+  );
 }
 
 class PermitHolder implements Watcher, Attachment {
@@ -158,11 +171,7 @@ class QueuedAttempt extends Waiter implements TimerTarget, Unsubscribable {
   }
 
   onRefusal(waitMs: number): void {
-    const { execution, downstream } = this.passage;
-    const { dependency } = execution.call.method;
-    this.leaveWith(() =>
-      downstream.error(execution.refuse('rate-limited', new RateLimitedError(dependency, Math.ceil(waitMs)))),
-    );
+    this.leaveWith(() => this.passage.downstream.error(refusal(this.passage, Math.ceil(waitMs))));
   }
 
   onTimer(): void {

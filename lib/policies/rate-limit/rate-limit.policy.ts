@@ -1,5 +1,5 @@
 import type { Policy, PolicyOf } from '../../core/policy.js';
-import { switchable } from '../../support/options.js';
+import { type Flag, switchable } from '../../support/options.js';
 import type { RateLimitPauseEvent, RateLimitWaitEvent } from './rate-limit.events.js';
 import { rateLimitMetrics } from './rate-limit.metrics.js';
 import { rateLimitStage } from './rate-limit.operator.js';
@@ -12,7 +12,7 @@ import {
 import { POLICY_NAME, type RateLimitHandle, type RateLimitSnapshot, RateLimitState } from './rate-limit.state.js';
 
 export const rateLimitPolicy: Policy<{
-  configured: { rateLimit?: RateLimitOptions };
+  configured: { rateLimit?: RateLimitOptions | Flag };
   execute: { rateLimit?: RateLimitOptions | boolean };
   handle: { readonly rateLimit: RateLimitHandle };
   snapshot: {
@@ -25,6 +25,7 @@ export const rateLimitPolicy: Policy<{
   errorCode: 'RATE_LIMITED';
 }> = {
   name: POLICY_NAME,
+  decorator: 'RateLimit',
   // An open circuit takes no permit, and a call that waits for a permit holds no slot.
   order: 450,
   options: {

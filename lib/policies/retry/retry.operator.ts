@@ -12,9 +12,10 @@ import { LOOK_AGAIN_MS, LooseEnds } from './loose-ends.js';
 import { Backoff, prepareRetry } from './pause.js';
 import { msUntilRetry, postpone, postponedTry, refundPostponed } from './postponed.js';
 import type { RetryEvent, RetryWithheldEvent, WithheldReason } from './retry.events.js';
-import type { RetrySettings } from './retry.options.js';
+import type { GivenRetry, RetrySettings } from './retry.options.js';
 
 export function retryStage(settings: RetrySettings): Stage {
+  const { traits, keyOf } = describingStage(settings);
   return {
     operator: (next) =>
       onSubscribe((execution, downstream) => {
@@ -30,13 +31,16 @@ export function retryStage(settings: RetrySettings): Stage {
       execution.attached<FailedTry>(settings)?.onRetryStart();
       expectPayloads(attempt);
     },
-    traits: {
-      repeats: true,
-      idempotent: settings.idempotent,
-      transaction: settings.transaction,
-      keyed: Boolean(settings.idempotencyKey),
-    },
-    keyOf: typeof settings.idempotencyKey === 'function' ? settings.idempotencyKey : undefined,
+    traits: { ...traits, repeats: true },
+    keyOf,
+  };
+}
+
+/** What `@Retry` says of its method. It holds with retries off too, since a caller or a broker may repeat the call. */
+export function describingStage({ idempotent = false, transaction, idempotencyKey }: GivenRetry): Stage {
+  return {
+    traits: { idempotent, transaction, keyed: Boolean(idempotencyKey) },
+    keyOf: typeof idempotencyKey === 'function' ? idempotencyKey : undefined,
   };
 }
 
@@ -129,6 +133,14 @@ class Try implements Watcher {
       reportWithheld(execution, number, decision, error);
       return decision;
     }
+    const announce = (): void =>
+      execution.emit<RetryEvent>({ type: 'retry', attempt: number + 1, delayMs: decision, error });
+    if (execution.call.method.isShadow) {
+      // How the retry would have gone is not known.
+      relay.takeOver();
+      announce();
+      return void downstream.complete();
+    }
     if (!waits) relay.takeOver();
     const { attempt } = execution;
     const looseEnds = attempt && new LooseEnds(execution, attempt, chosen === 'user', Boolean(failure.outcome.expired));
@@ -136,7 +148,7 @@ class Try implements Watcher {
     const failed = new FailedTry(settings, number, failure, attempt, looseEnds);
     const again = (): void => retry(this.parent, this.rest, failed, downstream);
     if (!waits) new Backoff(execution, downstream, failed, again).start(decision);
-    execution.emit<RetryEvent>({ type: 'retry', attempt: number + 1, delayMs: decision, error });
+    announce();
     return waits ? postpone(execution, failed, decision) : undefined;
   }
 }

@@ -1,9 +1,9 @@
 import type { AttemptEndEvent } from '../../core/events.js';
 import type { Policy, PolicyOf } from '../../core/policy.js';
 import { toSeconds } from '../../core/policy-metrics.js';
-import { switchable } from '../../support/options.js';
+import { type Flag, switchable } from '../../support/options.js';
 import type { RetryEvent, RetryWithheldEvent } from './retry.events.js';
-import { retryStage } from './retry.operator.js';
+import { describingStage, retryStage } from './retry.operator.js';
 import {
   type GivenRetry,
   resolveRetry,
@@ -14,26 +14,39 @@ import {
   retryTuningSchema,
 } from './retry.options.js';
 
+const MADE = { name: 'retry.made', unit: '{retry}', description: 'Attempts after the first.' };
+
 export const retryPolicy: Policy<{
-  configured: { retry?: RetryTuning };
+  configured: { retry?: RetryTuning | Flag };
   execute: { retry?: RetryOptions | boolean };
   event: RetryEvent | RetryWithheldEvent;
 }> = {
   name: 'retry',
+  decorator: 'Retry',
   // Outside the breaker, so that it sees each attempt, and the bulkhead, so that a backoff holds no slot.
   order: 300,
   options: { execute: switchable(retrySchema), configured: retryTuningSchema, resolve: resolveRetry },
   stage: retryStage,
+  stageWhenOff: (given) => given && describingStage(given),
   metrics: {
-    counters: [
+    incidents: [
       {
-        name: 'retry.made',
-        unit: '{retry}',
-        description: 'Attempts after the first.',
-        // Not the `retry` event, since a retry can still be cancelled or refused after its backoff starts.
+        event: 'retry-withheld',
+        kind: ({ reason }: RetryWithheldEvent) =>
+          reason === 'budget' || reason === 'failure-rate' ? 'no-budget' : undefined,
+        say: ({ reason }: RetryWithheldEvent) =>
+          `denied a retry: ${reason === 'budget' ? 'the retry budget is empty' : 'the failure rate is above maxFailureRate'}`,
+      },
+      { event: 'retry', onlyObserved: true, kind: () => 'retry', say: () => 'retried' },
+    ],
+    counters: [
+      // Not the `retry` event, since a retry can still be cancelled or refused after its backoff starts.
+      {
+        ...MADE,
         event: 'attempt',
         labels: ({ attempt, hedge }: AttemptEndEvent) => (attempt > 1 && !hedge ? {} : undefined),
       },
+      { ...MADE, event: 'retry', labels: ({ observed }: RetryEvent) => observed && {} },
       {
         name: 'retry.withheld',
         unit: '{retry}',

@@ -1,6 +1,6 @@
 import type { Unsubscribable } from 'rxjs';
 import { verdictOf } from '../../classify/verdict.js';
-import { isDeadlineError, isPolicyError } from '../../core/errors.js';
+import { isDeadlineError, isPolicyError, raise } from '../../core/errors.js';
 import type { Attachment, Execution } from '../../core/execution.js';
 import type { Failure } from '../../core/outcome.js';
 import { Relay, type Watcher } from '../../core/relay.js';
@@ -39,7 +39,8 @@ export function waitForRoom(waiting: Waiting, execution: Execution, next: Next, 
   const total = waiting.whole ?? waiting;
   // Another partition's long line must not turn away a call that has nothing to wait for.
   if (total.count >= total.max && !(room.isClear && call.chain.readyInMs(execution) === 0)) {
-    return downstream.error(execution.refuse('too-many-waiting', new TooManyWaitingError(dependency)));
+    const error = raise(() => new TooManyWaitingError(dependency), call.explain(`${total.max} calls may wait`));
+    return downstream.error(execution.refuse('too-many-waiting', error));
   }
   call.failOnCancel(downstream);
   new WaitingCall(waiting, room, execution, next, downstream).wait(false);

@@ -1,0 +1,62 @@
+import { closest, distance } from 'fastest-levenshtein';
+import type { MethodSpec } from '../registry/dependency-settings.js';
+import type { DependencyTable } from '../registry/dependency-table.js';
+import type { DependencyState } from '../registry/dependency.js';
+import type { GivenDependency } from '../registry/dependency.options.js';
+import { POLICIES } from '../registry/policies.js';
+import { LogLine } from '../support/log-line.js';
+import { logger } from '../support/logger.js';
+
+const MAX_WARNINGS = 50;
+const UNLESS = 'unless registry.execute or a module that is loaded later uses it';
+
+/** Names the configuration that no method takes up. It cannot be an error, since `execute` may yet use it. */
+export function warnOfIdleOptions(table: DependencyTable): void {
+  const all = table.all();
+  const used = all.filter(({ methods }) => methods.length > 0);
+  const usedNames = used.map(({ name }) => name);
+  const configured = all.filter(({ configuration, hasBeenExecuted }) => configuration.isGiven && !hasBeenExecuted);
+  const idleDefaults =
+    used.length === 0
+      ? []
+      : idleOptions(
+          table.defaults,
+          used.flatMap(({ methods }) => methods),
+        );
+  const warnings = [
+    ...idleDefaults.map((problem) => lineOf(`The defaults have ${problem}`, undefined)),
+    ...configured.flatMap((dependency) =>
+      problemsOf(dependency, usedNames).map((text) => lineOf(text, dependency.name)),
+    ),
+  ];
+  for (const warning of warnings.slice(0, MAX_WARNINGS)) logger.warn(warning);
+  if (warnings.length > MAX_WARNINGS) logger.warn(`${warnings.length - MAX_WARNINGS} more options seem to do nothing.`);
+}
+
+function lineOf(text: string, dependency: string | undefined): LogLine {
+  return new LogLine(text, 'idle-option', { dependency });
+}
+
+function problemsOf({ name, methods, layers }: DependencyState, usedNames: string[]): string[] {
+  const subject = `Dependency ${JSON.stringify(name)}`;
+  if (methods.length > 0) return idleOptions(layers.overrides, methods).map((problem) => `${subject} has ${problem}`);
+  return [
+    `${subject} is configured, but no method names it. That does nothing, ${UNLESS}.${suggestion(name, usedNames)}`,
+  ];
+}
+
+function idleOptions({ policies, switches, critical }: GivenDependency, methods: MethodSpec[]): string[] {
+  return POLICIES.flatMap(({ name, decorator }) => {
+    const hasOptions = Object.keys(policies?.[name] ?? {}).length > 0 && switches?.[name] !== false;
+    const option = hasOptions ? name : name === 'breaker' && critical && 'critical';
+    if (!decorator || !option || methods.some((method) => method.policies[name])) return [];
+    return `"${option}", but no method with @${decorator}. Add the decorator: the option does nothing, ${UNLESS}.`;
+  });
+}
+
+function suggestion(name: string, usedNames: string[]): string {
+  if (usedNames.length === 0) return '';
+  const nearest = closest(name, usedNames);
+  const isNear = distance(name.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, name.length / 2);
+  return isNear ? ` Did you mean ${JSON.stringify(nearest)}?` : '';
+}
