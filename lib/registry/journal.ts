@@ -5,7 +5,7 @@ import type { Incident } from '../core/policy-metrics.js';
 import type { Runtime, ShutdownListener } from '../core/runtime.js';
 import { LogLine } from '../support/log-line.js';
 import { logger } from '../support/logger.js';
-import type { Timer, TimerTarget } from '../support/timers.js';
+import { type Timer, Timers, type TimerTarget } from '../support/timers.js';
 import { POLICIES } from './policies.js';
 import type { RefusedEvent } from './policy-types.js';
 import { addTo, type Counts, RecentCounts } from './recent.js';
@@ -61,7 +61,7 @@ export class Journal implements TimerTarget, ShutdownListener {
   }
 
   onTimer(): void {
-    this.bootContext.runInAsyncScope(() => this.summarize());
+    this.summarize();
   }
 
   onShutdown(): void {
@@ -96,9 +96,10 @@ export class Journal implements TimerTarget, ShutdownListener {
   }
 
   private startPeriod(): void {
-    const { clock, backgroundTimers } = this.runtime;
+    const { clock, shuttingDown } = this.runtime;
+    if (shuttingDown) return;
     this.periodStartedAt = clock.now();
-    this.timer = this.bootContext.runInAsyncScope(() => backgroundTimers.set(PERIOD_MS, this));
+    this.timer = this.bootContext.runInAsyncScope(() => new Timers(clock, false).set(PERIOD_MS, this));
   }
 
   private summarize(): void {
@@ -120,7 +121,7 @@ export class Journal implements TimerTarget, ShutdownListener {
     this.firstLines = 0;
     this.timer?.cancel();
     this.timer = undefined;
-    if (this.spells.size > 0 && !this.runtime.shuttingDown) this.startPeriod();
+    if (this.spells.size > 0) this.startPeriod();
   }
 }
 

@@ -1,4 +1,5 @@
 import { boot } from '../support/app.js';
+import { logs } from '../support/logs.js';
 import { advance, times } from '../support/time.js';
 
 /** The board's contract in memory, so that minutes of a fleet's life can run on a fake clock. */
@@ -37,6 +38,8 @@ export async function joinFleet(board: Board, options: object = {}) {
   };
   const store: any = { kind: 'redis', records: { claim() {} }, circuits };
   const { app, registry } = await boot({}, { store, dependencies: { bank: { ...FIXED, ...options } } });
+  // The boot names the options that only `execute` takes up.
+  logs.length = 0;
   const replica = {
     app,
     registry,

@@ -90,13 +90,15 @@ describe('our errors', () => {
     class Secrets {
       @Get()
       @Deadline(20)
-      @CircuitBreaker('vault', { minCalls: 1, openMs: 60_000 })
+      @CircuitBreaker('vault')
       async read() {
         return never();
       }
     }
-    const { url } = await serve({ controllers: [Secrets] }, {}, platform);
-    expect([await (await fetch(url)).json(), await (await fetch(url)).json()]).toEqual([
+    const { url, registry } = await serve({ controllers: [Secrets] }, {}, platform);
+    const timedOut = await (await fetch(url)).json();
+    registry.get('vault').breaker.forceOpen();
+    expect([timedOut, await (await fetch(url)).json()]).toEqual([
       { statusCode: 504, code: 'DEADLINE_EXCEEDED', message: 'Deadline exceeded' },
       { statusCode: 503, code: 'CIRCUIT_OPEN', message: 'A dependency is unavailable: circuit open' },
     ]);

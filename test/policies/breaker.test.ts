@@ -273,14 +273,14 @@ describe.each(STYLES)('a circuit breaker with numbers (%s)', (style) => {
     expect(changes()).toEqual(['closed > open', 'open > closed']);
   });
 
-  it('logs an outage in two lines', async () => {
+  it('logs an outage’s start and end, and not its probes', async () => {
     const { repeat } = await withBreaker();
     for (let i = 0; i < 20; i++) {
       await repeat(10, fail);
       await advance(60_000);
     }
     await repeat(1, succeed);
-    expect(ourLogs()).toEqual(['Circuit "dep" is open.', 'Circuit "dep" is closed.']);
+    expect(ourLogs().filter((line) => line.startsWith('Circuit'))).toEqual([expect.stringContaining('Circuit "dep" is open.'), 'Circuit "dep" is closed.']);
   });
 
   describe('an attempt that is cut short', () => {

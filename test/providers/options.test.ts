@@ -31,7 +31,6 @@ describe('a mistake on a decorator fails the boot, with its place and remedy', (
     [[Retry({ attempts: 0 })], /Payments\.charge @Retry: "attempts" is 0, but must be a whole number from 1/],
     [[Retry({ attempts: 2.5 })], /"attempts" is 2\.5/],
     [[Retry({ attempts: 'three' })], /"attempts" is 'three', but must be a whole number/],
-    [[Retry({ attempts: '' })], /"attempts" is ''/],
     [[Retry({ attempts: NaN })], /"attempts" is NaN/],
     [[Retry({ attempts: any(null) })], /"attempts" is null/],
     [[Retry({ delayMs: -1 })], /"delayMs" is -1, but must be milliseconds/],

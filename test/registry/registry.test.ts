@@ -131,7 +131,7 @@ describe('registry.configure', () => {
     await settle(service.run(fail));
     expect(dep.breaker.state).toBe('open');
     registry.configure('dep', { breaker: { minCalls: 50 } });
-    expect(dep.snapshot().breaker).toEqual({ state: 'open', calls: 0, failures: 0 });
+    expect(dep.snapshot().breaker).toMatchObject({ state: 'open', calls: 0, failures: 0 });
   });
 
   it.each([

@@ -49,3 +49,6 @@ export const errorOf = (promise: PromiseLike<unknown>): Promise<any> =>
     (value) => Promise.reject(new Error(`Expected a rejection, but got ${String(value)}`)),
     (error) => error,
   );
+
+/** The fake timers that are pending, less that of the log's next summary. */
+export const callTimers = (registry: any) => vi.getTimerCount() - Number(registry.table.journal.timer !== undefined);
