@@ -1,7 +1,18 @@
 import { z } from 'zod';
 import type { Attempt } from '../core/attempt.js';
 import type { DependencyRegistry } from '../registry/dependency.registry.js';
-import { duration, type Numeric, optionsOf, parseOptions, wholeNumber } from '../support/options.js';
+import {
+  duration,
+  flag,
+  type Flag,
+  numberThat,
+  type Numeric,
+  optionsOf,
+  parseOptions,
+  wholeNumber,
+} from '../support/options.js';
+import { sha256 } from '../support/sha256.js';
+import { loseReply } from './lost-reply.js';
 
 /** What happens to a dependency's attempts, inside all of their policies. */
 export interface Fault {
@@ -9,6 +20,12 @@ export interface Fault {
   error?: unknown;
   /** Milliseconds to wait first. The wait ends when the attempt is cut off. Default 0. */
   latencyMs?: Numeric;
+  /** The method runs to its end, and then the attempt fails with a reset connection, or with `error`. Default false. */
+  lostReply?: Flag;
+  /** The share of attempts that are affected, from 0 to 1. Default 1. */
+  rate?: Numeric;
+  /** Decides which attempts `rate` picks: the same seed picks the same ones. Default 1. */
+  seed?: Numeric;
   /** How many attempts are affected. Default: all, until `remove`. */
   times?: Numeric;
 }
@@ -20,12 +37,19 @@ export interface InjectedFault {
   remove(): void;
 }
 
-const schema = optionsOf({ error: z.unknown(), latencyMs: duration, times: wholeNumber(1) });
+const schema = optionsOf({
+  error: z.unknown(),
+  latencyMs: duration,
+  lostReply: flag,
+  rate: numberThat('a fraction from 0 to 1 (0.5 is 50%)', (n) => n >= 0 && n <= 1),
+  seed: wholeNumber(0, Number.MAX_SAFE_INTEGER),
+  times: wholeNumber(1),
+});
 
-/** Makes the attempts of a named dependency fail or wait. It replaces the dependency's earlier fault. */
+/** Makes the attempts of a named dependency fail, wait or lose their reply. It replaces the dependency's earlier fault. */
 export function injectFault(registry: DependencyRegistry, name: string, fault?: Fault): InjectedFault {
   const given = parseOptions(schema, fault, 'injectFault');
-  const { latencyMs, times = Infinity, error = latencyMs === undefined } = given;
+  const { latencyMs, lostReply, rate = 1, seed = 1, times = Infinity, error = latencyMs === undefined } = given;
   const dependency = registry.table.get(name);
   const injected = {
     hits: 0,
@@ -34,10 +58,17 @@ export function injectFault(registry: DependencyRegistry, name: string, fault?: 
     },
   };
 
-  async function beforeAttempt({ signal }: Attempt): Promise<void> {
+  let attemptsSeen = 0;
+
+  function beforeAttempt(attempt: Attempt): Promise<void> | undefined {
+    return draw(seed, attemptsSeen++) < rate ? hit(attempt) : undefined;
+  }
+
+  async function hit(attempt: Attempt): Promise<void> {
     if (++injected.hits >= times) injected.remove();
-    if (latencyMs) await wait(latencyMs, signal);
-    if (error !== false) throw error === true ? connectionRefused(name) : error;
+    if (latencyMs) await wait(latencyMs, attempt.signal);
+    if (lostReply) loseReply(attempt, typeof error === 'boolean' ? connectionReset(name) : error);
+    else if (error !== false) throw error === true ? connectionRefused(name) : error;
   }
 
   dependency.beforeAttempt = beforeAttempt;
@@ -47,6 +78,15 @@ export function injectFault(registry: DependencyRegistry, name: string, fault?: 
 /** Makes the application's retries start at once. Whether a retry is made is decided as if it waited. */
 export function skipBackoff(registry: DependencyRegistry): void {
   registry.table.runtime.skipBackoff = true;
+}
+
+/** From 0 up to 1, and decided by its arguments alone. */
+function draw(seed: number, index: number): number {
+  return Number.parseInt(sha256(`${seed}:${index}`).slice(0, 8), 16) / 2 ** 32;
+}
+
+function connectionReset(name: string): Error {
+  return Object.assign(new Error(`read ECONNRESET (injected into "${name}")`), { code: 'ECONNRESET', syscall: 'read' });
 }
 
 function connectionRefused(name: string): Error {

@@ -1,0 +1,41 @@
+import { concat, ignoreElements, isObservable, throwError } from 'rxjs';
+import { classify } from '../classify/classify.js';
+import type { Attempt } from '../core/attempt.js';
+import { isAsyncGenerator } from '../core/results/stream-value.js';
+import { isUndecided, undecidedResult } from '../core/results/undecided-result.js';
+import { readResult } from '../core/results/value-kinds.js';
+import { knownLedger } from '../repeat-safety/ledger.js';
+
+/** Lets an attempt's body run to its end unheard, and then fails the attempt with `error`. */
+export function loseReply(attempt: Attempt, error: unknown): void {
+  const { call } = attempt;
+  const { reader = readResult } = call;
+  // The call's other attempts have the same reader.
+  call.reader = (result, sink): void =>
+    reader(sink.attempt === attempt ? unheard(result, attempt, error) : result, sink);
+}
+
+/** A result of the same kind, since a method with no return type is known by its first. */
+function unheard(result: unknown, attempt: Attempt, error: unknown): unknown {
+  const fail = (): unknown => blameLastRequest(attempt, error);
+  if (isAsyncGenerator(result)) return drain(result, attempt, fail);
+  if (!isObservable(result)) return Promise.resolve(result).then(() => Promise.reject(fail()));
+  const silent = concat(result.pipe(ignoreElements()), throwError(fail));
+  if (!isUndecided(result)) return silent;
+  return undecidedResult(silent, result.whenSettled, () => drain(result as never, attempt, fail));
+}
+
+// eslint-disable-next-line require-yield -- None of the values arrives.
+async function* drain(stream: AsyncIterable<unknown>, attempt: Attempt, fail: () => unknown): AsyncGenerator<never> {
+  // eslint-disable-next-line @typescript-eslint/no-unused-vars -- Leaving the loop closes the generator.
+  for await (const _value of stream) if (attempt.cancellation) return;
+  throw fail();
+}
+
+/** A real reset belongs to a request, whose verb and key decide whether it may be sent again. */
+function blameLastRequest(attempt: Attempt, error: unknown): unknown {
+  const ledger = knownLedger(attempt);
+  const request = ledger?.lastRequest;
+  if (request) ledger.remember(error, { ...classify(error), request });
+  return error;
+}
