@@ -6,10 +6,12 @@ import { bindRoute, checkHandler } from './bind-route.js';
 import { IdempotencyInterceptor } from './idempotency.interceptor.js';
 import { RecordKeeper } from './record-keeper.js';
 import type { RouteSite } from './route.js';
-import { isOverridden, placeOf, sitesOf } from './sites.js';
+import { isOverridden, placeOf, ROUTES_TOKEN, sitesOf } from './sites.js';
 
 /** Finds an application's `@Idempotent` methods by their classes, where no decorator can hide them. */
 export class IdempotentRoutes {
+  /** Tells the real one from a test's automatic mock. */
+  readonly brand: string = ROUTES_TOKEN;
   /** Absent if there are none. */
   readonly keeper: RecordKeeper | undefined;
 

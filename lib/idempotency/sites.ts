@@ -1,8 +1,9 @@
+import { MISSING_MODULE_REMEDY } from '../core/decorators/ownership.js';
 import { sharedSymbol } from '../support/process-wide.js';
 import type { RouteSite } from './route.js';
 
 /** Nest prints the token when the module is missing, so it reads as the remedy. */
-export const ROUTES_TOKEN = 'IdempotentRoutes (add BreakwaterModule.forRoot() to the root module’s imports)';
+export const ROUTES_TOKEN = `IdempotentRoutes (${MISSING_MODULE_REMEDY})`;
 
 // On the class and not on the method, which a later decorator may replace.
 const SITES = sharedSymbol('idempotent-sites');

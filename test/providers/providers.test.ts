@@ -264,7 +264,7 @@ describe('the wrapper', () => {
         return Promise.resolve(1);
       }
     }
-    const remedy = /registry\.attach.*withPolicies/;
+    const remedy = /registry\.attach.*nestjs-breakwater\/testing\/setup.*withPolicies/;
     await expect(new Client().get()).rejects.toThrow(remedy);
     await expect(Client.prototype.get.call(undefined)).rejects.toThrow(remedy);
     await expect(firstValueFrom(new Orphan().stream())).rejects.toThrow(remedy);

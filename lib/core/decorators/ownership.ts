@@ -1,3 +1,4 @@
+import { Inject, Optional } from '@nestjs/common';
 import { processWide, sharedSymbol } from '../../support/process-wide.js';
 import type { MethodDefinition } from './definitions.js';
 
@@ -11,8 +12,25 @@ export interface Owner {
 /** The property in which an instance holds its application's interceptor. */
 export const OWNER = sharedSymbol('owner');
 
+export const MISSING_MODULE_REMEDY =
+  'add BreakwaterModule.forRoot() to the root module’s imports, or nestjs-breakwater/testing/setup to your unit tests’ setupFiles';
+
 /** What that property is injected with. Nest prints it when the module is missing, so it reads as the remedy. */
-export const OWNER_TOKEN = 'ResilienceInterceptor (add BreakwaterModule.forRoot() to the root module’s imports)';
+export const OWNER_TOKEN = `ResilienceInterceptor (${MISSING_MODULE_REMEDY})`;
+
+/** Runs the method of an instance that no application owns. */
+export type StandIn = (definition: MethodDefinition, prototype: object, instance: unknown, args: unknown[]) => unknown;
+
+/** Only `nestjs-breakwater/testing/setup` gives it a stand-in. */
+export const unitTests = processWide<{ standIn?: StandIn }>('unit-tests', () => ({}));
+
+/** `@Inject` for one of the module's providers. Without the module the boot fails, except in unit tests. */
+export function InjectFromModule(token: string): PropertyDecorator & ParameterDecorator {
+  return (target: object, key: string | symbol | undefined, index?: number): void => {
+    Inject(token)(target, key, index as number);
+    if (unitTests.standIn) Optional()(target, key, index as number);
+  };
+}
 
 export interface Explorer {
   /** Takes ownership of the application's providers that injection did not reach. */

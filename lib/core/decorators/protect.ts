@@ -1,4 +1,3 @@
-import { Inject } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { disguise } from '../../support/disguise.js';
 import { BreakwaterConfigError } from '../../support/options.js';
@@ -6,7 +5,7 @@ import { processWide } from '../../support/process-wide.js';
 import type { UserValue } from '../../support/shapes.js';
 import { declaredKind, RESULT_KINDS } from '../results/declared-kind.js';
 import { type AnyMethod, type MethodDefinition, ownDefinition, type PolicyUse } from './definitions.js';
-import { OWNER, OWNER_TOKEN, ownerOf } from './ownership.js';
+import { InjectFromModule, OWNER, OWNER_TOKEN, ownerOf, unitTests } from './ownership.js';
 
 /** A method that returns a Promise, an Observable or an async generator. */
 export type AsyncMethod = (...args: UserValue[]) => PromiseLike<unknown> | Observable<unknown> | AsyncIterable<unknown>;
@@ -63,8 +62,9 @@ function wrap(
 
   function wrapper(this: object | undefined, ...args: unknown[]): unknown {
     if (definition.uses.length === 0) return definition.original.apply(this, args);
+    const owner = this && ownerOf(this);
+    if (!owner && unitTests.standIn) return unitTests.standIn(definition, prototype, this, args);
     try {
-      const owner = this && ownerOf(this);
       if (!this || !owner) throw unowned(`${prototype.constructor.name}.${String(key)}`);
       return owner.call(definition, this, args);
     } catch (error) {
@@ -74,7 +74,7 @@ function wrap(
 
   descriptor.value = disguise(wrapper as AnyMethod, original);
   wrappers.add(wrapper);
-  if (methods.size === 0) Inject(OWNER_TOKEN)(prototype, OWNER);
+  if (methods.size === 0) InjectFromModule(OWNER_TOKEN)(prototype, OWNER);
   methods.set(key, definition);
   return definition;
 }
@@ -83,6 +83,7 @@ function unowned(label: string): Error {
   return new BreakwaterConfigError(
     label,
     'no application owns this instance, so its policies cannot run. Let Nest create it and call it after its constructor, ' +
-      'pass it to registry.attach(instance), or in a unit test use withPolicies(instance) from nestjs-breakwater/testing.',
+      'or pass it to registry.attach(instance). In unit tests, add nestjs-breakwater/testing/setup to setupFiles to run ' +
+      'plain bodies, or use withPolicies(instance) from nestjs-breakwater/testing to run the policies.',
   );
 }

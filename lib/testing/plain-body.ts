@@ -1,0 +1,26 @@
+import { randomUUID } from 'node:crypto';
+import { withCallContext } from '../context/call-context.js';
+import type { StandIn } from '../core/decorators/ownership.js';
+import type { RetryOptions } from '../policies/retry/index.js';
+import { toKey } from '../repeat-safety/idempotency-key.js';
+
+/** Runs a body once, with no policy. It has a context all the same, since it may count on `currentCall()`. */
+export const runPlainBody: StandIn = (definition, prototype, instance, args) =>
+  withCallContext({ idempotencyKey: keyOf(definition, prototype, instance, args) }, () =>
+    definition.original.apply(instance, args),
+  );
+
+function keyOf(...[{ key, uses }, prototype, instance, args]: Parameters<StandIn>): string | undefined {
+  try {
+    const place = String(key);
+    const retry: RetryOptions | undefined = uses
+      .find(({ policy }) => policy === 'retry')
+      ?.read(place, prototype).options;
+    const given = retry?.idempotencyKey;
+    if (typeof given === 'function') return toKey(given.apply(instance, args), place);
+    return given ? randomUUID() : undefined;
+  } catch {
+    // A test that is older than the decorator may pass arguments that its key function cannot read.
+    return undefined;
+  }
+}
