@@ -1,8 +1,9 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryService, MetadataScanner } from '@nestjs/core';
-import { isMessageHandler } from '../support/nest-internals.js';
+import { addLastFilter, isGateway, isMessageHandler } from '../support/nest-internals.js';
 import { InboundDeadlineInterceptor } from '../transports/inbound/deadline.interceptor.js';
 import { InboundGate } from '../transports/inbound/gate.js';
+import { gatewayFilter } from '../transports/inbound/gateway.filter.js';
 import { RpcInterceptor } from '../transports/inbound/rpc.interceptor.js';
 
 /** Any global interceptor slows every route, so each is installed only in an app that needs it. */
@@ -17,6 +18,10 @@ export class InterceptorInstaller {
     if (gate.cancels) config.useGlobalInterceptors(new InboundDeadlineInterceptor());
     const prototypes = discovery.getControllers().map(({ metatype }) => metatype?.prototype as Record<string, object>);
     if (prototypes.some(handlesMessages)) config.useGlobalInterceptors(rpc);
+    // Nest gives a gateway no global filters, and before version 12 no global interceptors.
+    for (const { metatype } of discovery.getProviders()) {
+      if (metatype && isGateway(metatype)) addLastFilter(metatype, gatewayFilter);
+    }
   }
 }
 

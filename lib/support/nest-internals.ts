@@ -1,10 +1,13 @@
 // Nest's metadata keys that its public API does not export. The consumer apps check each on Nest 11 and 12.
 
-/** `METHOD_METADATA` and `INTERCEPTORS_METADATA` of `@nestjs/common/constants`. */
+/** `METHOD_METADATA`, `INTERCEPTORS_METADATA` and `EXCEPTION_FILTERS_METADATA` of `@nestjs/common/constants`. */
 const HTTP_VERB = 'method';
 const INTERCEPTORS = '__interceptors__';
+const FILTERS = '__exceptionFilters__';
 /** `PATTERN_METADATA` of `@nestjs/microservices/constants`, which is an optional peer. */
 const MESSAGE_PATTERN = 'microservices:pattern';
+/** `GATEWAY_METADATA` of `@nestjs/websockets/constants`, which is no peer at all. */
+const GATEWAY = 'websockets:is_gateway';
 
 export function isHttpRoute(handler: object): boolean {
   return Reflect.hasMetadata(HTTP_VERB, handler);
@@ -21,4 +24,14 @@ export function interceptorsOf(target: object): object[] {
 
 export function setInterceptors(target: object, interceptors: object[]): void {
   Reflect.defineMetadata(INTERCEPTORS, interceptors, target);
+}
+
+export function isGateway(type: object): boolean {
+  return Reflect.hasMetadata(GATEWAY, type);
+}
+
+/** Adds an exception filter that Nest asks after all of a class's own. `@UseFilters` would put it before them. */
+export function addLastFilter(type: object, filter: object): void {
+  const filters = (Reflect.getMetadata(FILTERS, type) as object[] | undefined) ?? [];
+  if (!filters.includes(filter)) Reflect.defineMetadata(FILTERS, [filter, ...filters], type);
 }

@@ -105,6 +105,15 @@ describe('gRPC', () => {
     expect(error.message).not.toContain('secret-name');
   });
 
+  it('tells the caller only the response of a policy’s error, on gRPC and TCP', async () => {
+    const detailed: Handle = (client) =>
+      client.hang().catch((error) => Promise.reject(Object.assign(error, { message: 'secret-name took 20 ms' })));
+    expect((await errorOf((await grpc(detailed)).send())).details).toBe('Deadline exceeded');
+    const reply = await errorOf((await tcp(detailed)).send());
+    expect(reply.message).toBe('Deadline exceeded');
+    expect(JSON.stringify(reply)).not.toContain('secret-name');
+  });
+
   it('a deadline arrives as DEADLINE_EXCEEDED', async () => {
     expect((await errorOf((await grpc((client) => client.hang())).send())).code).toBe(status.DEADLINE_EXCEEDED);
   });

@@ -1,6 +1,6 @@
 import { HttpException, HttpStatus } from '@nestjs/common';
 import type { InboundScope } from './inbound-scope.js';
-import { isDeadlineError, isPolicyError } from '../../core/errors.js';
+import { isDeadlineError, isPolicyError, type PolicyError } from '../../core/errors.js';
 import { GRPC_PUSHBACK_HEADER, SHOULD_RETRY_HEADER } from '../../classify/headers.js';
 import { GRPC_STATUS, INTERNAL_ERROR_REPLY } from '../../classify/readers/rpc.js';
 import { logger } from '../../support/logger.js';
@@ -28,10 +28,15 @@ function concealed(error: unknown): Shape {
   return INTERNAL_ERROR_REPLY;
 }
 
+/** All that another process may learn of a policy's error. Its own `message` is for this one's logs. */
+export function policyReply(error: PolicyError): Shape {
+  return { status: INTERNAL_ERROR_REPLY.status, ...(error.getResponse() as Shape) };
+}
+
 /** What a `ClientProxy` caller gets for this error, or `undefined` to leave the error to Nest. */
 export function messageReply(error: unknown, scope: InboundScope): Shape | undefined {
   const headers = adviceFor(error, scope);
-  if (isPolicyError(error)) return { status: 'error', ...(error.getResponse() as Shape), headers };
+  if (isPolicyError(error)) return { ...policyReply(error), headers };
   // An RpcException is the application's answer, which no caller retries.
   if (Object.keys(headers).length === 0 || (isShape(error) && 'getError' in error)) return undefined;
   return { ...concealed(error), statusCode: HttpStatus.INTERNAL_SERVER_ERROR, headers };
@@ -44,7 +49,7 @@ export function grpcReply(error: unknown, scope: InboundScope, emptyMetadata: Gr
   if (!isOurs && Object.keys(headers).length === 0) return undefined;
 
   const code = isDeadlineError(error) ? GRPC_STATUS.deadlineExceeded : GRPC_STATUS.unavailable;
-  const reply = isOurs ? { code, message: error.message } : (payloadOf(error) ?? concealed(error));
+  const reply = isOurs ? { code, message: policyReply(error).message } : (payloadOf(error) ?? concealed(error));
   const metadata = ((reply as Shape).metadata as GrpcMetadata | undefined) ?? emptyMetadata;
   for (const [name, value] of Object.entries(headers)) {
     if (name === SHOULD_RETRY_HEADER) metadata.set(GRPC_PUSHBACK_HEADER, '-1');
