@@ -18,6 +18,16 @@ it('retries in a testing module that is only compiled', async () => {
   expect(requests).toHaveLength(3);
 });
 
+it('runs the plain body of an instance that no application owns, thanks to setupFiles', async () => {
+  const module = await Test.createTestingModule({ providers: [StockClient] }).compile();
+  for (const stock of [new StockClient(), module.get(StockClient)]) {
+    const { url, requests } = await startUpstream(1);
+    await expect(stock.promise(url)).rejects.toThrow();
+    expect(requests).toHaveLength(1);
+    await expect(lastValueFrom(stock.bareObservable(url))).resolves.toBe('in stock');
+  }
+});
+
 it('retries and refuses under withPolicies', async () => {
   const stock = withPolicies(new StockClient(), { skipBackoff: true });
   const { url, requests } = await startUpstream(2);

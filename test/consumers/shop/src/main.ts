@@ -1,6 +1,7 @@
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { entriesShareOneCore, grpcEntryLoads } from './entries.check.js';
+import { errorCrossesWebSocket } from './gateway.check.js';
 import { headersAndHealth } from './http.check.js';
 import { nestInternalsHold, requireAndImportGiveOneCopy } from './internals.check.js';
 import { everyKindOfMethodIsRefused, everyKindOfMethodRetries } from './methods.check.js';
@@ -16,6 +17,7 @@ async function main(statusWhileOpen: string) {
   await headersAndHealth(new ExpressAdapter(), statusWhileOpen);
   await headersAndHealth(new FastifyAdapter(), statusWhileOpen);
   await errorCrossesTcp();
+  await errorCrossesWebSocket();
   await entriesShareOneCore();
   await replicasShareRedis();
   grpcEntryLoads();
