@@ -1,9 +1,10 @@
-import { execFile, spawn, spawnSync } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll } from 'vitest';
+import { hasProgram } from './programs.js';
 import { stopProcess, until } from './redis.js';
 import { freePort } from './server.js';
 
@@ -13,16 +14,9 @@ const versions = existsSync(POSTGRES_ROOT) ? readdirSync(POSTGRES_ROOT) : [];
 const PATH = [process.env.PATH, '/usr/sbin', ...versions.map((version) => join(POSTGRES_ROOT, version, 'bin'))];
 const env = { ...process.env, PATH: PATH.join(delimiter) };
 
-function has(program: string) {
-  if (spawnSync(program, ['--version'], { env }).status === 0) return true;
-  if (process.env.CI) throw new Error(`${program} was not found. Install it: CI may not skip these tests.`);
-  process.stderr.write(`Skipping the tests that need ${program}: it was not found.\n`);
-  return false;
-}
-
 /** For `describe.runIf`. */
-export const hasPostgres = has('postgres');
-export const hasMariadb = has('mariadbd');
+export const hasPostgres = hasProgram('postgres', env);
+export const hasMariadb = hasProgram('mariadbd', env);
 
 /** Neither server runs as root. */
 const NOBODY = 65534;
