@@ -18,9 +18,9 @@ groups:
 
       - alert: BreakwaterCallsFailing
         expr: |
-          sum by (job, breakwater_dependency) (rate(breakwater_calls_total{breakwater_outcome=~"failure|deadline", breakwater_mode!="observe"}[5m]))
+          sum by (job, breakwater_dependency) (rate(breakwater_calls_total{breakwater_outcome=~"failure|deadline"}[5m]))
           /
-          (sum by (job, breakwater_dependency) (rate(breakwater_calls_total{breakwater_mode!="observe"}[5m])) > 0.1)
+          (sum by (job, breakwater_dependency) (rate(breakwater_calls_total[5m])) > 0.1)
           > 0.05
         for: 5m
         labels:
@@ -33,7 +33,7 @@ groups:
         expr: |
           sum by (job, breakwater_dependency, breakwater_reason) (rate(breakwater_refusals_total{breakwater_reason=~"bulkhead-full|rate-limited|too-many-waiting", breakwater_mode!="observe"}[5m]))
           / ignoring (breakwater_reason) group_left ()
-          (sum by (job, breakwater_dependency) (rate(breakwater_calls_total{breakwater_mode!="observe"}[5m])) > 0.1)
+          (sum by (job, breakwater_dependency) (rate(breakwater_calls_total[5m])) > 0.1)
           > 0.05
         for: 5m
         labels:
@@ -46,7 +46,7 @@ groups:
         expr: |
           sum by (job, breakwater_dependency) (rate(breakwater_timeouts_total{breakwater_mode!="observe"}[5m]))
           /
-          (sum by (job, breakwater_dependency) (rate(breakwater_calls_total{breakwater_mode!="observe"}[5m])) > 0.1)
+          (sum by (job, breakwater_dependency) (rate(breakwater_calls_total[5m])) > 0.1)
           > 0.05
         for: 10m
         labels:
@@ -59,7 +59,7 @@ groups:
         expr: |
           sum by (job, breakwater_dependency) (rate(breakwater_fallbacks_total{breakwater_mode!="observe"}[5m]))
           /
-          (sum by (job, breakwater_dependency) (rate(breakwater_calls_total{breakwater_mode!="observe"}[5m])) > 0.1)
+          (sum by (job, breakwater_dependency) (rate(breakwater_calls_total[5m])) > 0.1)
           > 0.05
         for: 10m
         labels:

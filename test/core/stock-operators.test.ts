@@ -3,7 +3,7 @@ import { catchError, map, merge, of, race, range, retry, switchMap, take, timeou
 import { describe, expect, it, vi } from 'vitest';
 import { refused } from '../support/errors.js';
 import { subject } from '../support/subject.js';
-import { advance, never, settle, sleep, times, track } from '../support/time.js';
+import { advance, callTimers, never, settle, sleep, times, track } from '../support/time.js';
 
 const PLACES = vi.hoisted(() => ({ outermost: 1, outsideRetry: 250, insideRetry: 350, innermost: 999 }));
 
@@ -102,11 +102,11 @@ describe('a stock operator inside the deadline', () => {
     ],
     ['two attempts', { operator: (next: any) => (e: any) => merge(next(e.fork()), next(e.fork())) }],
   ])('is ended by it: %s', async (_, stage) => {
-    const { call } = await subject('execute', { deadline: 100, insideRetry: stage } as any);
+    const { registry, call } = await subject('execute', { deadline: 100, insideRetry: stage } as any);
     const result = track(call(never));
     await advance(100);
     expect(result.error).toBeInstanceOf(DeadlineExceededError);
-    expect(vi.getTimerCount()).toBe(0);
+    expect(callTimers(registry)).toBe(0);
   });
 
   it('is ended by a caller that leaves', async () => {

@@ -158,6 +158,7 @@ async function scrapeAfterTrouble() {
       defaults: { waiting: { max: 1 } },
       dependencies: {
         down: { budget: { maxFailureRate: 0.2 } },
+        trial: { mode: 'observe', budget: { capacity: 1, refillPerSecond: 0 } },
         poor: { budget: { capacity: 1, refillPerSecond: 0 } },
       },
     },
@@ -173,6 +174,10 @@ async function scrapeAfterTrouble() {
     await run('slow', never, { deadline: 10, bulkhead: { limit: 1, queue: 0 } });
     await run('metered', async () => 1, { rateLimit: { limit: 1, windowMs: 600_000, maxWaitMs: 0 } });
   }
+  for (let i = 0; i < 2; i++) await run('trial', fail, { retry: true, fallback: () => 'spare' });
+  await run('trial', never, { deadline: 10 });
+  registry.get('trial').breaker.forceOpen();
+  await run('trial', fail, { breaker: true });
   registry.get('down').breaker.forceOpen();
   await run('down', fail, { breaker: true });
   const patiently = () => withCallContext({ wait: true }, () => registry.execute('down', fail, { breaker: true }));
@@ -188,8 +193,7 @@ describe('the alert rules, against the real exporter', () => {
     for (const { alert, expr, annotations } of rules) {
       const selectors = [...expr.matchAll(/\((breakwater_\w+)(?:\{(.*?)\})?[[)](?! group_left)/g)];
       expect(selectors, alert).not.toEqual([]);
-      // `mode` is only on the series of an observed dependency.
-      const known = new Set(['mode']);
+      const known = new Set<string>();
       for (const [, metric, matchers = ''] of selectors) {
         const series = samples.filter(({ name }) => `breakwater_${name}` === metric);
         expect(series, metric).not.toEqual([]);

@@ -280,7 +280,10 @@ describe.each(STYLES)('a circuit breaker with numbers (%s)', (style) => {
       await advance(60_000);
     }
     await repeat(1, succeed);
-    expect(ourLogs().filter((line) => line.startsWith('Circuit'))).toEqual([expect.stringContaining('Circuit "dep" is open.'), 'Circuit "dep" is closed.']);
+    expect(ourLogs().filter((line) => line.startsWith('Circuit'))).toEqual([
+      expect.stringContaining('Circuit "dep" is open.'),
+      'Circuit "dep" is closed.',
+    ]);
   });
 
   describe('an attempt that is cut short', () => {

@@ -3,7 +3,7 @@ import { BulkheadFullError, DeadlineExceededError, withCallContext } from 'nestj
 import { describe, expect, it, vi } from 'vitest';
 import { refused } from '../support/errors.js';
 import { STYLES, subject } from '../support/subject.js';
-import { advance, deferred, never, settle, sleep, times, track } from '../support/time.js';
+import { advance, callTimers, deferred, never, settle, sleep, times, track } from '../support/time.js';
 
 function gauge() {
   let running = 0;
@@ -54,7 +54,7 @@ describe.each(STYLES)('bulkhead (%s)', (style) => {
   });
 
   it('has every slot free after 1,000 calls end by value, error, timeout and cancellation', async () => {
-    const { call, dep } = await subject(style, {
+    const { registry, call, dep } = await subject(style, {
       bulkhead: { queue: 1000, maxWaitMs: 9000 },
       deadline: { attemptMs: 5 },
     });
@@ -70,7 +70,7 @@ describe.each(STYLES)('bulkhead (%s)', (style) => {
       new Set([undefined, 'Error', 'DeadlineExceededError', 'AbortError']),
     );
     expect(dep.snapshot().bulkhead).toMatchObject({ active: 0, queued: 0 });
-    expect(vi.getTimerCount()).toBe(0);
+    expect(callTimers(registry)).toBe(0);
   });
 
   it('never runs a queued call whose deadline passed', async () => {
@@ -138,7 +138,7 @@ describe.each(STYLES)('bulkhead (%s)', (style) => {
 // An Observable's work ends when it is unsubscribed. A Promise's cannot be made to.
 describe.each(['promise', 'unannotated promise', 'execute'] as const)('work that ignores its signal (%s)', (style) => {
   it('keeps its slot past its deadline', async () => {
-    const { call, dep } = await subject(style, { bulkhead: { limit: 2 }, deadline: { attemptMs: 10 } });
+    const { registry, call, dep } = await subject(style, { bulkhead: { limit: 2 }, deadline: { attemptMs: 10 } });
     const meter = gauge();
     const results = times(10, () => track(call(meter.work(100))));
     await advance(10);
@@ -147,7 +147,7 @@ describe.each(['promise', 'unannotated promise', 'execute'] as const)('work that
     await advance(490);
     expect(meter.peak).toBe(2);
     expect(dep.bulkhead.active).toBe(0);
-    expect(vi.getTimerCount()).toBe(0);
+    expect(callTimers(registry)).toBe(0);
   });
 
   it('loses its slot after reclaimAfterMs, once', async () => {

@@ -5,7 +5,7 @@ import { lastValueFrom, of } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { bootService } from '../support/app.js';
 import { httpError, refused } from '../support/errors.js';
-import { advance, fakeClock, track } from '../support/time.js';
+import { advance, callTimers, fakeClock, track } from '../support/time.js';
 
 @Injectable()
 @Dependency('catalog')
@@ -71,6 +71,6 @@ describe('nestjs-breakwater/testing', () => {
     await advance(98);
     expect(result.state).toBe('pending');
     await advance(2);
-    expect([result.state, catalog.load.mock.calls.length, vi.getTimerCount()]).toEqual([state, runs, 0]);
+    expect([result.state, catalog.load.mock.calls.length, callTimers(registryOf(catalog))]).toEqual([state, runs, 0]);
   });
 });

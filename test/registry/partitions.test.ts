@@ -102,7 +102,9 @@ describe('partitionBy', () => {
       await service.send(`line\n${i}`, () => Promise.reject(error)).catch(() => undefined);
     expect(health().dependencies.hooks!.partitions).toMatchObject({ keys: 10_000, open: 10_000 });
     expect(JSON.stringify(health()).length).toBeLessThan(500);
-    expect(ourLogs()).toEqual(times(10, (i) => expect.stringContaining(`Circuit "hooks" for key "line\\n${i}" is open.`)));
+    expect(ourLogs()).toEqual(
+      times(10, (i) => expect.stringContaining(`Circuit "hooks" for key "line\\n${i}" is open.`)),
+    );
 
     await advance(60_000);
     await settle(service.send('last', fail));
