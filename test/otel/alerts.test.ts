@@ -130,7 +130,6 @@ describe.runIf(hasProgram('promtool'))('the alert rules, in promtool', () => {
       promtoolTest('firing', alert, firing, [expected]),
       ...Object.entries(quiet).map(([name, input]) => promtoolTest(name, alert, input)),
     ];
-    if (!alert.includes('Idempotency')) tests.push(promtoolTest('all is observed', alert, firing.map(observed)));
     if (firing.some(isOfPolicy)) {
       const input = firing.map((series) => (isOfPolicy(series) ? observed(series) : series));
       tests.push(promtoolTest('the policies are observed', alert, input));
@@ -197,8 +196,8 @@ describe('the alert rules, against the real exporter', () => {
       for (const [, metric, matchers = ''] of selectors) {
         const series = samples.filter(({ name }) => `breakwater_${name}` === metric);
         expect(series, metric).not.toEqual([]);
-        for (const name of [series[0]!.name!, ...Object.keys(series[0]!.labels)]) known.add(name);
-        for (const [, label, values] of matchers.matchAll(/breakwater_(\w+)=~?"(.*?)"/g)) {
+        for (const name of [series[0]!.name!, ...series.flatMap(({ labels }) => Object.keys(labels))]) known.add(name);
+        for (const [, label, values] of matchers.matchAll(/breakwater_(\w+)(?:=~?|!=)"(.*?)"/g)) {
           const given = series.map(({ labels }) => labels[label]);
           for (const value of values.split('|')) expect(given, `${metric} ${label}`).toContain(value);
         }

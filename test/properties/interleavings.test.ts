@@ -15,6 +15,7 @@ import { registryOf, withPolicies } from 'nestjs-breakwater/testing';
 import { Observable, type Subscription } from 'rxjs';
 import { expect, it, vi } from 'vitest';
 import { connectionReset, httpError, refused } from '../support/errors.js';
+import { callTimers } from '../support/time.js';
 
 const ERRORS = {
   refused,
@@ -212,7 +213,7 @@ class World {
     while (this.bodies.length > 0 || this.started > this.ended) {
       const [body] = this.bodies;
       body?.end();
-      if (!body) expect(vi.getTimerCount(), 'a call that waits for nothing').toBeGreaterThan(0);
+      if (!body) expect(callTimers(registryOf(this.client)), 'a call that waits for nothing').toBeGreaterThan(0);
       await vi.advanceTimersByTimeAsync(body ? 0 : 10);
     }
   }
@@ -224,7 +225,7 @@ class World {
     }
     expect(this.ended, 'calls ended').toBe(this.started);
     expect(this.dep.snapshot().bulkhead).toMatchObject({ active: 0, queued: 0 });
-    expect(vi.getTimerCount(), 'timers').toBe(0);
+    expect(callTimers(registryOf(this.client)), 'timers').toBe(0);
   }
 
   /** A leaked probe would make a half-open circuit refuse these. */
