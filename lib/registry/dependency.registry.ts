@@ -1,15 +1,11 @@
 import type { Observable } from 'rxjs';
-import { CallView, type CurrentCall } from '../context/current-call.js';
-import { nameSchema } from '../core/decorators/naming.js';
-import { declaredKind, RESULT_KINDS } from '../core/results/declared-kind.js';
-import { asyncCallback, parseOptions } from '../support/options.js';
+import type { CurrentCall } from '../context/current-call.js';
+import { parseOptions } from '../support/options.js';
 import type { DependencyTable } from './dependency-table.js';
 import { type DependencyOptions, dependencySchema } from './dependency.options.js';
-import { type ExecuteOptions, executeSchema } from './execute.options.js';
+import type { ExecuteOptions } from './execute.options.js';
+import { Executor } from './executor.js';
 import type { BreakwaterEvent, DependencyHandle, DependencySnapshot, TrafficEvent } from './policy-types.js';
-import { ProtectedMethod } from './protected-method.js';
-
-const workSchema = asyncCallback<(call: CurrentCall) => unknown>();
 
 /** One breaker, one bulkhead and one retry budget for each named dependency of the application. Inject it. */
 export class DependencyRegistry {
@@ -18,12 +14,15 @@ export class DependencyRegistry {
   /** One event per call and one per attempt. They are not built while no one listens. */
   readonly traffic: Observable<TrafficEvent>;
 
+  private readonly executor: Executor;
+
   /** @internal */
   constructor(
     /** @internal */
     readonly table: DependencyTable,
     private readonly takeOwnership: (instance: object) => void,
   ) {
+    this.executor = new Executor(table);
     this.events = table.runtime.events.observable as Observable<BreakwaterEvent>;
     this.traffic = table.runtime.traffic.observable as Observable<TrafficEvent>;
   }
@@ -70,29 +69,7 @@ export class DependencyRegistry {
     policies?: ExecuteOptions,
   ): AsyncGenerator<Result>;
   execute(name: string, work: (call: CurrentCall) => unknown, options?: ExecuteOptions): unknown {
-    const place = `registry.execute(${JSON.stringify(name)})`;
-    const kind = RESULT_KINDS[declaredKind(work)];
-    try {
-      const { operation = 'execute', partitionBy, custom = [], ...named } = parseOptions(executeSchema, options, place);
-      parseOptions(workSchema, work, place);
-      const dependency = this.table.getOrAdd(parseOptions(nameSchema, name, place));
-      const label = dependency.labelFor(operation);
-      const own = Object.fromEntries(custom.map((use) => [use.policy, use.read(place, {}).options]));
-      const policies = { ...named, ...own };
-      const spec = {
-        name: operation,
-        label,
-        place,
-        kind,
-        policies,
-        partitionBy,
-        custom: custom.flatMap((use) => use.custom ?? []),
-        lasting: false,
-      };
-      return kind.call(new ProtectedMethod(spec, dependency, (attempt) => work(new CallView(attempt))), undefined, []);
-    } catch (error) {
-      return kind.fail(error);
-    }
+    return this.executor.execute(name, work, options);
   }
 
   /** Makes the decorators work on an instance that Nest did not create. Gives the instance back. */

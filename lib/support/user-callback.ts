@@ -11,9 +11,9 @@ export function reportCallback(callback: object, role: string, error: unknown): 
 }
 
 /** Asks a user's synchronous predicate. One that throws has given no answer, and cannot harm the call. */
-export function askWhether(role: string, predicate: (value: never) => unknown, value: unknown): boolean | undefined {
+export function askWhether(role: string, predicate: (value: never) => unknown, value: unknown, instance?: unknown): boolean | undefined {
   try {
-    const answer = predicate(value as never);
+    const answer = predicate.call(instance, value as never);
     if (!isThenable(answer)) return Boolean(answer);
     answer.then(undefined, () => undefined);
     throw new TypeError(`${role} returned a Promise. Make it synchronous.`);

@@ -17,8 +17,9 @@ export const RESULT_KINDS: Record<DeclaredKind, ResultKind> = {
 };
 
 export function declaredKind(method: unknown, returnType?: unknown): DeclaredKind {
-  if (types.isAsyncFunction(method) && types.isGeneratorFunction(method)) return 'stream';
-  if (types.isAsyncFunction(method) || returnType === Promise) return 'promise';
+  if (types.isAsyncFunction(method)) return types.isGeneratorFunction(method) ? 'stream' : 'promise';
+  if (returnType === undefined) return 'undecided';
+  if (returnType === Promise) return 'promise';
   const isObservableType =
     returnType === Observable || Object.prototype.isPrototypeOf.call(Observable, returnType as object);
   return isObservableType ? 'observable' : 'undecided';

@@ -129,7 +129,7 @@ class Trial implements Watcher, Attachment {
     const { attempt } = this.execution;
     const verdict = verdictOf(attempt, outcome);
     if (!this.isFailure || !isFairTrial(attempt, outcome)) return verdict;
-    const failed = askWhether('isFailure', this.isFailure, error);
+    const failed = askWhether('isFailure', this.isFailure, error, this.execution.call.instance);
     if (failed) return 'failure';
     return failed === false && verdict === 'failure' ? 'success' : verdict;
   }

@@ -58,7 +58,7 @@ class Cover implements Watcher {
     // An outer attempt that was cancelled has answered its caller already, so no one would get the value.
     if (outcome.kind === 'cancelled' || call.closest(isAttempt)?.cancellation) return false;
     const { when } = this.settings;
-    const isChosen = when && askWhether('The fallback’s when', when, error);
+    const isChosen = when && askWhether('The fallback’s when', when, error, call.instance);
     if (isChosen === false) return false;
     // The statements after it would commit without those before it, which the database has undone.
     const mayBeUndone = outcome.kind === 'conflict' || (!isChosen && isInDoubt(outcome) && !outcome.request);

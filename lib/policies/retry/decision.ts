@@ -14,11 +14,11 @@ const MAX_ELAPSED_MS = 30_000;
 /** What says that a failure is worth retrying: the `user`'s predicate, or the built-in `table`. */
 export type ChosenBy = 'user' | 'table';
 
-export function chosenBy({ error, outcome, returned }: Failure, settings: RetrySettings): ChosenBy | undefined {
+export function chosenBy({ error, outcome, returned }: Failure, settings: RetrySettings, instance: unknown): ChosenBy | undefined {
   const { when, whenResult } = settings;
   if (outcome.kind === 'local' || outcome.kind === 'cancelled') return undefined;
-  if (returned && whenResult && askWhether('whenResult', whenResult, error)) return 'user';
-  const isChosen = when && askWhether('when', when, error);
+  if (returned && whenResult && askWhether('whenResult', whenResult, error, instance)) return 'user';
+  const isChosen = when && askWhether('when', when, error, instance);
   if (isChosen !== undefined) return isChosen ? 'user' : undefined;
   return outcome.kind === 'answered' || outcome.kind === 'bug' ? undefined : 'table';
 }
@@ -44,7 +44,7 @@ export function decide(
   if (runtime.shuttingDown) return 'shutdown';
   const { retryAfterMs = 0 } = outcome;
   const chooseDelay = (): number =>
-    Math.max(retryAfterMs, backoffMs(settings, tries, failure.error, runtime.clock.random()));
+    Math.max(retryAfterMs, backoffMs(settings, tries, failure.error, runtime.clock.random(), call.instance));
   if (waits) return chooseDelay();
   // The dependency used up this call's time, bar the margin kept for the answer's way back.
   if (outcome.expired && outcome.expired === call.bindingLimit) return 'deadline';

@@ -83,7 +83,7 @@ class Try implements Watcher {
     const { whenResult } = this.settings;
     this.previous?.discard();
     if (this.previous) refundPostponed(this.execution);
-    if (!whenResult || !askWhether('whenResult', whenResult, value)) return;
+    if (!whenResult || !askWhether('whenResult', whenResult, value, this.execution.call.instance)) return;
     this.tryAgain(new Failure(value, { kind: 'answered' }, true), 'user', relay, false);
   }
 
@@ -98,7 +98,7 @@ class Try implements Watcher {
     previous?.discard();
     if (execution.cancellation) return failure;
 
-    const chosen = chosenBy(failure, this.settings);
+    const chosen = chosenBy(failure, this.settings, execution.call.instance);
     const reason = chosen && this.tryAgain(failure, chosen, relay, execution.call.waits === true);
     if (Failure.is(reason)) return reason;
     // The method that owns the transaction must still be free to repeat it.

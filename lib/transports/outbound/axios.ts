@@ -6,7 +6,7 @@ import { isAnyPayloadOwed } from '../../repeat-safety/payloads.js';
 import { guardOneShotBody } from '../../repeat-safety/repeat-guard.js';
 import { isBrokenOff, isStarved } from '../../repeat-safety/streams.js';
 import { dig, isStream, type UserValue } from '../../support/shapes.js';
-import { guardOutsideCalls, openExchange, type OutgoingRequest, signalsOf } from './exchange.js';
+import { guardOutsideCalls, openExchange, type OutgoingRequest, signalFor } from './exchange.js';
 
 /** The part of an axios instance that is used, so that axios itself is not imported. */
 export interface AxiosLike {
@@ -76,8 +76,7 @@ function open(config: RequestConfig, request: OutgoingRequest, body: unknown): v
   // Node 20 does not show a request until all of its body has been written.
   if (isStream(body))
     sent.exchange.request.progress = { isWaitingForBody: () => isStarved(body), isReceiving: () => false };
-  const signals = signalsOf(scope);
-  if (signals.length > 0) config.signal = AbortSignal.any(signal ? [signal, ...signals] : signals);
+  config.signal = signalFor(scope, signal);
   config[SENT] = (): Sent => sent;
 }
 

@@ -24,14 +24,15 @@ export function lineOf(method: string, url: string): RequestLine {
   return { verb, origin: parsed?.origin ?? '', path: parsed?.pathname ?? url, idempotent: isIdempotentVerb(verb) };
 }
 
-/** The signals that stop a request, or the reading of its body after the method has returned it. */
-export function signalsOf(scope: Scope): AbortSignal[] {
-  const canBeCancelled = (owner: Scope): boolean =>
-    owner.kind === 'attempt' || owner.kind === 'context' || (isRequest(owner) && owner.cancellable);
-  return scope
-    .nearby()
-    .filter(canBeCancelled)
-    .map((owner) => owner.signal);
+/** What stops a request, or the reading of its body after the method has returned it. */
+export function signalFor(scope: Scope, userSignal: AbortSignal | undefined): AbortSignal | undefined {
+  const signals = scope.nearby().filter(canBeCancelled).map((owner) => owner.signal);
+  if (userSignal) signals.unshift(userSignal);
+  return signals.length > 1 ? AbortSignal.any(signals) : signals[0];
+}
+
+function canBeCancelled(scope: Scope): boolean {
+  return scope.kind === 'attempt' || scope.kind === 'context' || (isRequest(scope) && scope.cancellable);
 }
 
 /** Adds the scope's headers to a request that an adapter is about to send, and will report on. */

@@ -5,7 +5,7 @@ import { activeScope, scopeStorage } from '../../core/storage.js';
 import { isAnyPayloadOwed } from '../../repeat-safety/payloads.js';
 import { guardOneShotBody } from '../../repeat-safety/repeat-guard.js';
 import { isStream } from '../../support/shapes.js';
-import { guardOutsideCalls, openExchange, signalsOf } from './exchange.js';
+import { guardOutsideCalls, openExchange, type OutgoingRequest, signalFor } from './exchange.js';
 
 // Node holds a request's signals weakly. They must outlast the function, to abort a body that is still being read.
 const keptAlive = new WeakMap<object, unknown>();
@@ -25,29 +25,55 @@ export function fetchBoundTo(scope: Scope): typeof fetch {
   return (input, init) => scopeStorage.run(scope, breakwaterFetch, input, init);
 }
 
+/** What `fetch` will make of its arguments. It makes a `Request` of them itself, and a second would cost as much again. */
+class Outgoing implements OutgoingRequest {
+  readonly method: string;
+  readonly url: string;
+  readonly headers: Headers;
+  readonly signal: AbortSignal | undefined;
+
+  private readonly input: string | Request;
+  private readonly init: RequestInit | undefined;
+
+  constructor(input: string | URL | Request, init: RequestInit | undefined) {
+    // Options that are inherited, as those of a `Request` are, would be lost in a copy.
+    const isPlain = !init || Object.getPrototypeOf(init) === Object.prototype;
+    const request = isPlain && (typeof input === 'string' || input instanceof URL) ? undefined : new Request(input, init);
+    this.input = request ?? String(input as string | URL);
+    this.init = request ? { referrer: request.referrer, referrerPolicy: request.referrerPolicy } : init;
+    this.url = request?.url ?? (this.input as string);
+    this.method = (request ?? init)?.method ?? 'GET';
+    this.headers = request?.headers ?? new Headers(init?.headers);
+    this.signal = (request ?? init)?.signal ?? undefined;
+  }
+
+  send(signal: AbortSignal | undefined): Promise<Response> {
+    return fetch(this.input, { ...this.init, headers: this.headers, signal });
+  }
+}
+
 async function fetchUnlessOwed(input: string | URL | Request, init?: RequestInit): Promise<Response> {
-  const request = new Request(input, init);
+  const request = new Outgoing(input, init);
   guardOutsideCalls(request, init?.body);
-  return fetch(request, { referrer: request.referrer, referrerPolicy: request.referrerPolicy });
+  return request.send(request.signal);
 }
 
 async function fetchInScope(scope: Scope, input: string | URL | Request, init?: RequestInit): Promise<Response> {
   const oneShot = init?.body ?? (input instanceof Request ? input.body : undefined);
   if (isStream(oneShot)) guardOneShotBody(scope, oneShot);
-  const request = new Request(input, init);
-  const signal = AbortSignal.any([request.signal, ...signalsOf(scope)]);
-  signal.throwIfAborted();
+  const request = new Outgoing(input, init);
+  const signal = signalFor(scope, request.signal);
+  signal?.throwIfAborted();
 
   const exchange = openExchange(scope, request, init?.body);
-  const { referrer, referrerPolicy } = request;
   try {
-    const response = await fetch(request, { signal, referrer, referrerPolicy });
+    const response = await request.send(signal);
     if (response.status >= 400) exchange.fail(response, classify(response));
     else exchange.succeed();
     if (response.body) keptAlive.set(response.body, [request, signal]);
     return response;
   } catch (error) {
-    const userLeft = request.signal.aborted && !isTimeoutReason(request.signal.reason);
+    const userLeft = request.signal?.aborted && !isTimeoutReason(request.signal.reason);
     exchange.fail(error, userLeft ? { kind: 'cancelled' } : classify(error));
     throw error;
   }
