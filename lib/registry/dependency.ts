@@ -94,9 +94,9 @@ export class DependencyState implements StateOwner {
     this.configuration = configuration;
   }
 
-  statesFor(key: string | undefined): StateSet {
+  statesFor(key: string | undefined, now: number): StateSet {
     if (key === undefined) return this.states;
-    return (this.partitions ??= new Partitions(this.settings, this)).findOrCreate(key) ?? this.states;
+    return (this.partitions ??= new Partitions(this.settings, this)).findOrCreate(key, now) ?? this.states;
   }
 
   partitionStates(): StateSet[] {

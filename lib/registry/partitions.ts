@@ -11,10 +11,10 @@ const MAX_KEY_LENGTH = 128;
 
 export function toPartitionKey(value: unknown, place: string): string | undefined {
   if (value === undefined || value === null) return undefined;
-  if (!['string', 'number', 'bigint'].includes(typeof value)) {
+  if (typeof value !== 'string' && typeof value !== 'number' && typeof value !== 'bigint') {
     throw new TypeError(`${place}: partitionBy gave ${inspect(value, { depth: 0 })}. Return a string or a number.`);
   }
-  const key = String(value as string | number | bigint);
+  const key = String(value);
   return key.length > MAX_KEY_LENGTH ? sha256(key) : key;
 }
 
@@ -22,8 +22,9 @@ export function toPartitionKey(value: unknown, place: string): string | undefine
 export class Partitions {
   private readonly byKey = new Map<string | undefined, StateSet>();
   private readonly idle = new LinkedList<StateSet>();
-  /** Kept so that a snapshot visits only the keys that have something to report. */
-  private readonly reporting = new Set<StateSet>();
+  /** With `notable`, it lets a snapshot visit only the keys that have something to report. */
+  private readonly busy = new LinkedList<StateSet>();
+  private readonly notable = new Set<StateSet>();
 
   constructor(
     private settings: SharedSettings,
@@ -39,10 +40,12 @@ export class Partitions {
   }
 
   /** `undefined` if the table is full of keys that all have calls in flight. */
-  findOrCreate(key: string): StateSet | undefined {
-    this.evict(this.byKey.has(key) ? 0 : 1);
+  findOrCreate(key: string, now: number): StateSet | undefined {
+    this.evict(0, now);
     const known = this.find(key);
-    if (known || this.byKey.size >= this.settings.partitions.max) return known;
+    if (known) return known;
+    this.evict(1, now);
+    if (this.byKey.size >= this.settings.partitions.max) return undefined;
     const states = new StateSet(key, this.settings.policies, this.owner);
     this.byKey.set(key, states);
     return states;
@@ -56,30 +59,29 @@ export class Partitions {
 
   snapshot(): PartitionsSnapshot {
     this.evict(0);
-    const reporting = [...this.reporting];
+    const reporting = [...new Set([...this.busy.toArray(), ...this.notable])];
     const totals = STATEFUL_POLICIES.map((policy) => policy.state.totals?.(reporting.map((set) => set.of(policy))));
     return Object.assign({ keys: this.byKey.size }, ...totals) as PartitionsSnapshot;
   }
 
   onChange(states: StateSet, change: 'use' | 'notable'): void {
-    if (this.byKey.get(states.partition) !== states) return;
-    if (states.users > 0 || states.notables > 0) this.reporting.add(states);
-    else this.reporting.delete(states);
-    if (change !== 'use') return;
+    if (states.evicted) return;
+    if (change === 'notable') return void (states.notables > 0 ? this.notable.add(states) : this.notable.delete(states));
     states.unlink();
-    if (states.users > 0) return;
+    if (states.users > 0) return void this.busy.append(states);
     states.idleSince = this.owner.runtime.clock.now();
     this.idle.append(states);
   }
 
-  private evict(room: number): void {
+  private evict(room: number, now: number = this.owner.runtime.clock.now()): void {
     const { max, idleMs } = this.settings.partitions;
-    const staleBefore = this.owner.runtime.clock.now() - idleMs;
+    const staleBefore = now - idleMs;
     for (let states = this.idle.first; states; states = this.idle.first) {
       if (states.idleSince > staleBefore && this.byKey.size + room <= max) return;
       states.unlink();
       this.byKey.delete(states.partition);
-      this.reporting.delete(states);
+      this.notable.delete(states);
+      states.evicted = true;
     }
   }
 }

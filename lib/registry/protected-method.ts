@@ -35,7 +35,7 @@ export class ProtectedMethod implements Callable {
     }
     call.method = this.method;
     call.chain = this.plan.chain;
-    call.states = state.statesFor(this.readKeys(call));
+    call.states = state.statesFor(this.readKeys(call), call.startedAt);
     call.states.retain();
   }
 

@@ -28,6 +28,7 @@ export class StateSet extends Link implements PolicyStates {
   /** How many of its states have something to report. */
   notables = 0;
   idleSince = 0;
+  evicted = false;
 
   private readonly states: unknown[];
 

@@ -98,11 +98,10 @@ export class SentRequest implements KnownRequest {
     this.answeredAt = systemClock.now();
     this.write?.settle(undefined);
     this.close();
-    const target = targetOf(this.line);
     for (const ledger of this.ledgers) {
-      if (ledger.unmendedRequest && targetOf(ledger.unmendedRequest.line) === target)
-        ledger.unmendedRequest = undefined;
-      if (ledger.keyRoute === target) ledger.keyRoute = undefined;
+      const { unmendedRequest, keyRoute } = ledger;
+      if (unmendedRequest && targetOf(unmendedRequest.line) === targetOf(this.line)) ledger.unmendedRequest = undefined;
+      if (keyRoute && keyRoute === targetOf(this.line)) ledger.keyRoute = undefined;
     }
     this.noteLateAnswer();
   }

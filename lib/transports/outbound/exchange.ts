@@ -19,7 +19,7 @@ export interface OutgoingRequest {
 }
 
 export function lineOf(method: string, url: string): RequestLine {
-  const parsed = URL.parse(url, 'http://localhost');
+  const parsed = URL.parse(url) ?? URL.parse(url, 'http://localhost');
   const verb = method.toUpperCase();
   return { verb, origin: parsed?.origin ?? '', path: parsed?.pathname ?? url, idempotent: isIdempotentVerb(verb) };
 }
