@@ -13,10 +13,9 @@ import {
   withCallContext,
 } from 'nestjs-breakwater';
 import { firstValueFrom, from } from 'rxjs';
-import { Agent } from 'undici';
 import { describe, expect, it, vi } from 'vitest';
 import { boot } from '../support/app.js';
-import { afterTest } from '../support/cleanup.js';
+import { fetchAgent } from '../support/fetch-agent.js';
 import { ourLogs } from '../support/logs.js';
 import { answer, cutBody, deadUrl, hang, type Reply, reset, startServer } from '../support/server.js';
 import { liveSubject } from '../support/subject.js';
@@ -377,8 +376,7 @@ describe.each(['promise', 'observable'] as const)('a failing Response that is re
     ],
   ])('gets five attempts through a pool of two connections with %s', async (_, request) => {
     const server = await startServer(answer(503, {}, big));
-    const dispatcher = new Agent({ connections: 2 });
-    afterTest(() => dispatcher.destroy());
+    const dispatcher = fetchAgent({ connections: 2 });
     const dispatch = vi.spyOn(dispatcher, 'dispatch');
     const { call } = await liveSubject(style, { retry: { attempts: 5 } }, quick);
     const last = await call(() => request(server.url, { dispatcher } as any)).catch((error) => error);
