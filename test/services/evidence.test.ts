@@ -345,6 +345,14 @@ describe('what is not the dependency’s conduct', () => {
   });
 });
 
+it('a dependency that does not read an upload is not taken for a slow sender', async () => {
+  const { port } = await startTcp((socket) => socket.pause());
+  const { call, dep } = await liveSubject('promise', { deadline: 500, breaker: true });
+  const body = Buffer.alloc(2 ** 24);
+  await errorOf(call(() => breakwaterFetch(`http://127.0.0.1:${port}`, { method: 'PUT', body })));
+  expect(dep.snapshot().breaker.failures).toBe(1);
+});
+
 it('a dependency that never says "100 Continue" is not taken for a slow sender', async () => {
   const { port } = await startTcp((socket) => socket.resume());
   const { call, dep } = await liveSubject('promise', { deadline: 100, breaker: true });

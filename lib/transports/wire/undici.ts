@@ -1,4 +1,4 @@
-import type { Socket } from 'node:net';
+import type { Writable } from 'node:stream';
 import { KEY_HEADER, readHeader } from '../../classify/headers.js';
 import type { Progress, SentRequest } from '../../repeat-safety/sent-request.js';
 import { headersOf, lineOf, recordError, recordRequest, recordResponse } from './wire-request.js';
@@ -14,13 +14,16 @@ interface UndiciRequest {
 interface Message {
   readonly request: UndiciRequest;
   readonly response: { readonly statusCode: number; readonly headers: unknown };
-  readonly socket: Socket;
+  /** The head of the request, as text. */
+  readonly headers: string;
+  readonly socket: Writable;
+  readonly stream: Writable;
   readonly error: unknown;
 }
 
 class Transfer implements Progress {
-  /** While the body is being sent. */
-  uploadSocket: Socket | undefined = undefined;
+  /** The socket or HTTP/2 stream, while the body is being written to it. */
+  upload: Writable | undefined = undefined;
   state: 'waiting' | 'receiving' | 'over' = 'waiting';
 
   constructor(readonly sent: SentRequest) {
@@ -28,7 +31,7 @@ class Transfer implements Progress {
   }
 
   isWaitingForBody(): boolean {
-    return this.uploadSocket?.writableLength === 0;
+    return this.upload?.writableLength === 0;
   }
 
   isReceiving(): boolean {
@@ -37,6 +40,15 @@ class Transfer implements Progress {
 }
 
 const transfers = new WeakMap<UndiciRequest, Transfer>();
+
+/** The request whose HTTP/2 stream undici opens next. */
+let opening: Transfer | undefined;
+
+/** Over HTTP/2, the default of Node 26, a body that the dependency does not read piles up in the stream, not the socket. */
+function awaitStream(transfer: Transfer): void {
+  opening = transfer;
+  queueMicrotask(() => (opening = undefined));
+}
 
 function originOf({ origin }: UndiciRequest): string {
   return typeof origin === 'string' ? origin : origin.origin;
@@ -56,16 +68,23 @@ export const UNDICI_CHANNELS: Record<string, (message: Message) => void> = {
     if (sent) transfers.set(request, new Transfer(sent));
   },
 
-  'undici:client:sendHeaders'({ request, socket }) {
+  'undici:client:sendHeaders'({ request, headers, socket }) {
     const transfer = transfers.get(request);
     if (!transfer) return;
     transfer.sent.noteSent();
-    transfer.uploadSocket = socket;
+    // Only HTTP/1 has a request line.
+    if (headers.startsWith(`${request.method} `)) transfer.upload = socket;
+    else awaitStream(transfer);
+  },
+
+  'http2.client.stream.created'({ stream }) {
+    if (opening) opening.upload = stream;
+    opening = undefined;
   },
 
   'undici:request:bodySent'({ request }) {
     const transfer = transfers.get(request);
-    if (transfer) transfer.uploadSocket = undefined;
+    if (transfer) transfer.upload = undefined;
   },
 
   'undici:request:headers'({ request, response }) {
@@ -81,6 +100,8 @@ export const UNDICI_CHANNELS: Record<string, (message: Message) => void> = {
 
   'undici:request:error'({ request, error }) {
     const transfer = transfers.get(request);
+    // undici destroys the stream next, which empties it, and then it would seem to be waiting for more.
+    if (transfer?.upload?.writableLength) transfer.upload = undefined;
     recordError(transfer?.sent, error, transfer?.state === 'receiving', () => originOf(request));
     // Not at once: a deadline that has just aborted it has yet to look for the request that it cut off.
     if (transfer) queueMicrotask(() => (transfer.state = 'over'));
