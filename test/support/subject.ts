@@ -12,6 +12,7 @@ import {
   Retry,
 } from 'nestjs-breakwater';
 import { from, lastValueFrom, Observable } from 'rxjs';
+import { vi } from 'vitest';
 import { bootService } from './app.js';
 import { logs } from './logs.js';
 import { fakeClock } from './time.js';
@@ -91,7 +92,9 @@ export async function liveSubject(style: Style, policies: ExecuteOptions, option
 
 /** The same, on a fake clock. */
 export async function subject(...args: Parameters<typeof liveSubject>) {
-  const built = await liveSubject(...args);
+  // It boots at time 0, where the fake clock starts, so that its state does not depend on the age of the process.
+  vi.useFakeTimers({ toFake: ['performance'] });
+  const built = await liveSubject(...args).finally(() => vi.useRealTimers());
   fakeClock();
   return built;
 }
