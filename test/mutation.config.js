@@ -1,12 +1,10 @@
-import { fileURLToPath } from 'node:url';
-import base from '../vitest.config.js';
+import { common, mocking } from '../vitest.config.js';
 
 // Stryker runs these once for each mutant, so it gets the quick ones, in one shared worker.
 export default {
-  ...base,
-  root: fileURLToPath(new URL('..', import.meta.url)),
+  ...common,
   test: {
-    ...base.test,
+    ...common.test,
     include: [
       'test/policies/*.test.ts',
       'test/classification/{shapes,headers,lookalikes}.test.ts',
@@ -14,6 +12,8 @@ export default {
       'test/providers/options.test.ts',
       'test/registry/registry.test.ts',
     ],
+    exclude: mocking,
+    tagsFilter: ['!slow'],
     isolate: false,
     testTimeout: 3000,
   },

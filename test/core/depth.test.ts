@@ -69,7 +69,7 @@ async function setUp() {
 
 const post = (left: number) => outboundHeaders({ method: 'POST', url: `/pages/${left}` })['idempotency-key'];
 
-describe('a method that follows a cursor by calling itself', () => {
+describe('a method that follows a cursor by calling itself', { tags: 'slow' }, () => {
   it('goes 100,000 deep, in one slot and as one outcome', async () => {
     const { service, dep } = await setUp();
     expect(await service.page(100_000, () => dep.bulkhead.active)).toBe(1);
@@ -140,10 +140,14 @@ describe('a method that follows a cursor by calling itself', () => {
   });
 });
 
-it('a method that starts its next call before it ends holds no memory for those that are done', async () => {
-  const { service } = await setUp();
-  const before = await collectGarbage();
-  const atEnd = deferred<number>();
-  await service.poll(100_000, () => collectGarbage().then(atEnd.resolve));
-  expect((await atEnd.promise)! - before).toBeLessThan(2 ** 21);
-});
+it(
+  'a method that starts its next call before it ends holds no memory for those that are done',
+  { tags: 'slow' },
+  async () => {
+    const { service } = await setUp();
+    const before = await collectGarbage();
+    const atEnd = deferred<number>();
+    await service.poll(100_000, () => collectGarbage().then(atEnd.resolve));
+    expect((await atEnd.promise)! - before).toBeLessThan(2 ** 21);
+  },
+);

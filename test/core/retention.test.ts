@@ -65,7 +65,7 @@ describe.each(PLATFORMS)('an idle socket on %s', (platform) => {
 describe('a keyed job that writes to ever new paths', () => {
   const key = (path: unknown) => outboundHeaders({ method: 'POST', url: `/items/${path}` })['idempotency-key'];
 
-  it('numbers 200,000 of them in 5 MiB, and still tells a second write to the first', async () => {
+  it('numbers 200,000 of them in 5 MiB, and still tells a second write to the first', { tags: 'slow' }, async () => {
     await withCallContext({ idempotencyKey: 'job' }, async () => {
       const first = key(0);
       const before = await collectGarbage();

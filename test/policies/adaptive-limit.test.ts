@@ -298,9 +298,11 @@ describe('the queue', () => {
     expect(result.error).toBeInstanceOf(BulkheadFullError);
   });
 
-  it('takes a batch of 5,000, and holds 10,000 at most', async () => {
+  it('takes a batch of 5,000, and holds 10,000 at most', { tags: 'slow' }, async () => {
     const { call, bulkhead } = await adaptive({ deadline: 2000 });
-    const batch = times(5000, () => track(call(taking(100))));
+    // Calls that start together share a timer, since the fake clock searches all its timers for each that fires.
+    const ends: Record<number, Promise<void>> = {};
+    const batch = times(5000, () => track(call(() => (ends[performance.now()] ??= sleep(100)))));
     await advance(2000);
     expect(batch.filter(({ state }) => state === 'resolved')).toHaveLength(5000);
     times(bulkhead.limit + 10_001, () => track(call(never)));

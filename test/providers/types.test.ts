@@ -30,7 +30,7 @@ const REJECTED = [
   `registry.execute('x', () => 1);`,
 ];
 
-it('the types accept what works and reject what cannot', { timeout: 120_000 }, () => {
+it('the types accept what works and reject what cannot', { tags: 'slow', timeout: 120_000 }, () => {
   const lines = [...PRELUDE, ...ACCEPTED, ...REJECTED];
   const file = fileURLToPath(new URL('snippets.ts', import.meta.url));
   const options = { strict: true, experimentalDecorators: true, module: ts.ModuleKind.NodeNext, types: ['node'] };

@@ -94,7 +94,7 @@ describe('partitionBy', () => {
     expect(hooks.partition('broken')!.bulkhead.limit).toBe(4);
   });
 
-  it('keeps health and the log small with 100,000 failing keys', async () => {
+  it('keeps health and the log small with 100,000 failing keys', { tags: 'slow' }, async () => {
     const { service, registry, health } = await setUp();
     registry.configure('hooks', { retry: { attempts: 1 }, breaker: { minCalls: 1 } });
     const error = refused();
