@@ -73,23 +73,37 @@ export class Executor {
     try {
       if (typeof work !== 'function') parseOptions(workSchema, work, placeOf(name));
       const outline = new OptionsOutline(options);
-      const job = new Job(this.find(name, options, outline) ?? this.plan(name, options, outline), kind, work, outline.functions);
+      const job = new Job(
+        this.find(name, options, outline) ?? this.plan(name, options, outline),
+        kind,
+        work,
+        outline.functions,
+      );
       return kind.call(job, job, []);
     } catch (error) {
       return kind.fail(error);
     }
   }
 
-  private find(name: string, options: ExecuteOptions | undefined, outline: OptionsOutline): ProtectedMethod | undefined {
+  private find(
+    name: string,
+    options: ExecuteOptions | undefined,
+    outline: OptionsOutline,
+  ): ProtectedMethod | undefined {
     const plans = this.plans.get(name)?.get(options?.operation);
     if (plans) for (const { tokens, method } of plans) if (outline.matches(tokens)) return method;
     return undefined;
   }
 
-  private plan(name: string, options: ExecuteOptions | undefined, { tokens, functions }: OptionsOutline): ProtectedMethod {
+  private plan(
+    name: string,
+    options: ExecuteOptions | undefined,
+    { tokens, functions }: OptionsOutline,
+  ): ProtectedMethod {
     const place = placeOf(name);
     const checked = parseOptions(executeSchema, options, place);
-    const shareable = functions.length === 0 ? checked : parseOptions(executeSchema, replaceFunctions(options, functionOfJob), place);
+    const shareable =
+      functions.length === 0 ? checked : parseOptions(executeSchema, replaceFunctions(options, functionOfJob), place);
     const { operation = 'execute', partitionBy, custom = [], ...named } = shareable;
     const dependency = this.table.getOrAdd(parseOptions(nameSchema, name, place));
     const label = dependency.labelFor(operation);

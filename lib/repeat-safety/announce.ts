@@ -72,7 +72,8 @@ export function recordFromWire(scope: Scope, line: RequestLine, key: string | un
   const use = line.idempotent ? 'none' : keyUseOf(scope, targetOf(line), key);
   const announced = knownLedger(scope)?.announced ?? [];
   const at = announced.findIndex(
-    ({ line: { verb, path }, keyed }) => verb === line.verb && path === line.path && (line.idempotent || keyed === (use !== 'none')),
+    ({ line: { verb, path }, keyed }) =>
+      verb === line.verb && path === line.path && (line.idempotent || keyed === (use !== 'none')),
   );
   const [request = new SentRequest(scope, line, use)] = at < 0 ? [] : announced.splice(at, 1);
   request.isOnWire = true;

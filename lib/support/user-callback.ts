@@ -11,7 +11,12 @@ export function reportCallback(callback: object, role: string, error: unknown): 
 }
 
 /** Asks a user's synchronous predicate. One that throws has given no answer, and cannot harm the call. */
-export function askWhether(role: string, predicate: (value: never) => unknown, value: unknown, instance?: unknown): boolean | undefined {
+export function askWhether(
+  role: string,
+  predicate: (value: never) => unknown,
+  value: unknown,
+  instance?: unknown,
+): boolean | undefined {
   try {
     const answer = predicate.call(instance, value as never);
     if (!isThenable(answer)) return Boolean(answer);

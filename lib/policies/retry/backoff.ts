@@ -7,7 +7,13 @@ type BackoffSettings = Pick<RetrySettings, 'backoff' | 'delayMs' | 'maxDelayMs' 
 const LAST_STEP = 128;
 
 /** The wait after attempt number `attempt` failed. `random` is uniform in [0, 1). */
-export function backoffMs(settings: BackoffSettings, attempt: number, error: unknown, random: number, instance?: unknown): number {
+export function backoffMs(
+  settings: BackoffSettings,
+  attempt: number,
+  error: unknown,
+  random: number,
+  instance?: unknown,
+): number {
   const { maxDelayMs, jitter } = settings;
   const delayMs = Math.min(maxDelayMs, uncappedMs(settings, attempt, error, instance));
   if (jitter === 'none') return delayMs;

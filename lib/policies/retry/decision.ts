@@ -14,7 +14,11 @@ const MAX_ELAPSED_MS = 30_000;
 /** What says that a failure is worth retrying: the `user`'s predicate, or the built-in `table`. */
 export type ChosenBy = 'user' | 'table';
 
-export function chosenBy({ error, outcome, returned }: Failure, settings: RetrySettings, instance: unknown): ChosenBy | undefined {
+export function chosenBy(
+  { error, outcome, returned }: Failure,
+  settings: RetrySettings,
+  instance: unknown,
+): ChosenBy | undefined {
   const { when, whenResult } = settings;
   if (outcome.kind === 'local' || outcome.kind === 'cancelled') return undefined;
   if (returned && whenResult && askWhether('whenResult', whenResult, error, instance)) return 'user';

@@ -26,7 +26,10 @@ export function lineOf(method: string, url: string): RequestLine {
 
 /** What stops a request, or the reading of its body after the method has returned it. */
 export function signalFor(scope: Scope, userSignal: AbortSignal | undefined): AbortSignal | undefined {
-  const signals = scope.nearby().filter(canBeCancelled).map((owner) => owner.signal);
+  const signals = scope
+    .nearby()
+    .filter(canBeCancelled)
+    .map((owner) => owner.signal);
   if (userSignal) signals.unshift(userSignal);
   return signals.length > 1 ? AbortSignal.any(signals) : signals[0];
 }

@@ -38,7 +38,8 @@ class Outgoing implements OutgoingRequest {
   constructor(input: string | URL | Request, init: RequestInit | undefined) {
     // Options that are inherited, as those of a `Request` are, would be lost in a copy.
     const isPlain = !init || Object.getPrototypeOf(init) === Object.prototype;
-    const request = isPlain && (typeof input === 'string' || input instanceof URL) ? undefined : new Request(input, init);
+    const request =
+      isPlain && (typeof input === 'string' || input instanceof URL) ? undefined : new Request(input, init);
     this.input = request ?? String(input as string | URL);
     this.init = request ? { referrer: request.referrer, referrerPolicy: request.referrerPolicy } : init;
     this.url = request?.url ?? (this.input as string);
