@@ -19,6 +19,16 @@ export default defineConfig(
   },
   { files: ['test/**'], rules: { '@typescript-eslint/no-explicit-any': 'off' } },
   {
+    // Names and keys come from outside, and must stay text.
+    files: ['lib/dashboard/page/**'],
+    rules: {
+      'no-restricted-properties': [
+        'error',
+        ...['innerHTML', 'outerHTML', 'insertAdjacentHTML'].map((property) => ({ property, message: 'Use setText.' })),
+      ],
+    },
+  },
+  {
     files: ['lib/**'],
     rules: {
       'no-restricted-imports': [

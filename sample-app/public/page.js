@@ -1,11 +1,8 @@
-import { fromTemplate, setBadge, setText } from './dom.js';
-import { addServiceCard } from './service-card.js';
-
 const POLL_MS = 500;
 const UNREACHABLE = 'The shop is not answering. Start it with “npm start”, and this page will carry on.';
 
 const byId = (id) => document.getElementById(id);
-const cards = new Map();
+const services = new Map();
 let isTrafficOn = false;
 let latestRequest = 0;
 
@@ -21,37 +18,40 @@ async function command(path) {
 
 async function refresh() {
   const request = ++latestRequest;
-  const view = await ask('live').catch(() => undefined);
+  const view = await ask('switches').catch(() => undefined);
   // A poll that was overtaken by a click would undo it on screen.
   if (request !== latestRequest) return;
   setText(byId('problem'), view ? '' : UNREACHABLE);
-  setBadge(byId('health'), view?.health ?? 'unknown');
   if (view) render(view);
 }
 
-function render(view) {
-  isTrafficOn = view.traffic;
-  setText(byId('traffic'), isTrafficOn ? 'Stop traffic' : 'Start traffic');
-  for (const service of view.services) {
-    const { name } = service;
-    const setMode = (mode) => command(`services/${name}/${mode}`);
-    if (!cards.has(name)) cards.set(name, addServiceCard(byId('services'), name, setMode));
-    cards.get(name)(service, view);
+function render({ traffic, modes }) {
+  isTrafficOn = traffic;
+  setText(byId('traffic'), traffic ? 'Stop traffic' : 'Start traffic');
+  for (const [name, mode] of Object.entries(modes)) {
+    const section = services.get(name) ?? addService(name);
+    for (const button of section.querySelectorAll('button')) {
+      button.ariaPressed = String(button.value === mode);
+      if (button.value === mode) setText(section.querySelector('.hint'), button.dataset.hint);
+    }
   }
-  renderJournal(view.journal);
 }
 
-function renderJournal(entries) {
-  const list = byId('journal');
-  byId('quiet').hidden = entries.length > 0;
-  list.hidden = entries.length === 0;
-  while (list.children.length > entries.length) list.lastElementChild.remove();
-  for (const [index, { at, dependency, type, text, count }] of entries.entries()) {
-    const row = list.children[index] ?? list.appendChild(fromTemplate('entry'));
-    row.dataset.type = type;
-    const cells = [new Date(at).toLocaleTimeString('en-GB'), dependency, text, count > 1 ? `× ${count}` : ''];
-    cells.forEach((cell, column) => setText(row.children[column], cell));
+function addService(name) {
+  const section = byId('service').content.firstElementChild.cloneNode(true);
+  section.ariaLabel = name;
+  setText(section.querySelector('h2'), name);
+  section.querySelector('.modes').ariaLabel = `Break or heal ${name}`;
+  for (const button of section.querySelectorAll('button')) {
+    button.addEventListener('click', () => command(`services/${name}/${button.value}`));
   }
+  services.set(name, section);
+  return document.querySelector('header').appendChild(section);
+}
+
+/** Writes only a change, since a screen reader announces every write to a live region. */
+function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
 }
 
 async function poll() {

@@ -1,7 +1,7 @@
 // Plays a minute of trouble on the live page and saves a picture of it. See docs/sample-app.md.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startSample } from '../../sample-app/dist/sample.js';
-import { launchChromium } from './chromium.js';
+import { launchChromium } from '../support/chromium.js';
 
 const [path = 'docs/images/live-page.png'] = process.argv.slice(2);
 
@@ -19,7 +19,7 @@ const SCENES = [
 const browser = await launchChromium();
 const sample = await startSample({ logger: ['error'] });
 try {
-  const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 960 } });
   await page.goto(sample.shop.url);
   await page.getByRole('button', { name: 'Start traffic' }).click();
   for (const { service, mode, seconds } of SCENES) {

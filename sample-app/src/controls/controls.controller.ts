@@ -1,32 +1,22 @@
 import { Controller, Get, Header, Param, Put } from '@nestjs/common';
-import { CircuitHealthIndicator, type CircuitStatus } from 'nestjs-breakwater';
 import { FaultSwitches, type Mode, MODES } from '../services/fault-switch.js';
 import { Customers } from './customers.js';
-import { type Entry, Journal } from './journal.js';
 import { oneOf } from './one-of.js';
-import { type Frame, FRAME_MS, MAX_FRAMES, Timeline } from './timeline.js';
 
 const SERVICES = ['payments', 'search'] as const;
 
-/** All that the live page draws. */
-export interface LiveView {
-  frameMs: number;
-  maxFrames: number;
-  health: CircuitStatus;
+/** How the switches stand. */
+export interface Switches {
   traffic: boolean;
-  services: { name: string; mode: Mode; frames: Frame[] }[];
-  journal: Entry[];
+  modes: Record<string, Mode>;
 }
 
-/** The routes behind the live page. */
+/** The routes behind the switches. */
 @Controller()
 export class ControlsController {
   constructor(
     private readonly switches: FaultSwitches,
     private readonly customers: Customers,
-    private readonly timeline: Timeline,
-    private readonly journal: Journal,
-    private readonly circuits: CircuitHealthIndicator,
   ) {}
 
   @Put('services/:service/:mode')
@@ -45,18 +35,11 @@ export class ControlsController {
     return { traffic: this.customers.running };
   }
 
-  /** The page polls this, so that a slow or sleeping tab leaves nothing queued on the server. */
-  @Get('live')
+  /** The page polls this, to follow changes made with curl. */
+  @Get('switches')
   @Header('cache-control', 'no-store')
-  live(): LiveView {
-    const { frames } = this.timeline;
-    return {
-      frameMs: FRAME_MS,
-      maxFrames: MAX_FRAMES,
-      health: this.circuits.report().status,
-      traffic: this.customers.running,
-      services: SERVICES.map((name) => ({ name, mode: this.switches[name].mode, frames: frames[name] ?? [] })),
-      journal: this.journal.entries,
-    };
+  read(): Switches {
+    const modes = Object.fromEntries(SERVICES.map((name) => [name, this.switches[name].mode]));
+    return { traffic: this.customers.running, modes };
   }
 }

@@ -5,13 +5,11 @@ import type { ExpressAdapter } from '@nestjs/platform-express';
 import { FaultSwitches } from '../services/fault-switch.js';
 import { ControlsController } from './controls.controller.js';
 import { Customers } from './customers.js';
-import { Journal } from './journal.js';
-import { Timeline } from './timeline.js';
 
 const PAGE_FOLDER = fileURLToPath(new URL('../../public', import.meta.url));
 
-/** What makes the shop a playground: the switches and the live page. A real application has none of it. */
-@Module({ controllers: [ControlsController], providers: [Customers, Journal, Timeline] })
+/** What makes the shop a playground: the switches and their page. A real application has none of it. */
+@Module({ controllers: [ControlsController], providers: [Customers] })
 export class ControlsModule implements NestModule {
   static register(switches: FaultSwitches): DynamicModule {
     return { module: ControlsModule, providers: [{ provide: FaultSwitches, useValue: switches }] };

@@ -2,6 +2,7 @@ import { HttpModule } from '@nestjs/axios';
 import { type DynamicModule, Module } from '@nestjs/common';
 import { TerminusModule } from '@nestjs/terminus';
 import { BreakwaterModule, type BreakwaterStore } from 'nestjs-breakwater';
+import { BreakwaterDashboardModule } from 'nestjs-breakwater/dashboard';
 import { AdviceController } from './advice.controller.js';
 import { AdviserClient } from './adviser.client.js';
 import { PaymentsClient } from './payments.client.js';
@@ -12,8 +13,13 @@ import { StatusController } from './status.controller.js';
 
 /** The application that the library protects. */
 @Module({
-  // The services are on loopback, which a proxy named in the environment could not reach.
-  imports: [HttpModule.register({ proxy: false }), TerminusModule],
+  imports: [
+    // The services are on loopback, which a proxy named in the environment could not reach.
+    HttpModule.register({ proxy: false }),
+    TerminusModule,
+    // The sample listens on loopback only. A real application gives it `guards`.
+    BreakwaterDashboardModule.forRoot({ public: true }),
+  ],
   controllers: [AdviceController, ShopController, StatusController],
   providers: [AdviserClient, PaymentsClient, SearchClient],
 })

@@ -1,5 +1,6 @@
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
+import { dashboardIsServedBehindItsGuard } from './dashboard.check.js';
 import { entriesShareOneCore, grpcEntryLoads } from './entries.check.js';
 import { errorCrossesWebSocket } from './gateway.check.js';
 import { headersAndHealth } from './http.check.js';
@@ -16,6 +17,8 @@ async function main(statusWhileOpen: string) {
   await everyKindOfMethodIsRefused();
   await headersAndHealth(new ExpressAdapter(), statusWhileOpen);
   await headersAndHealth(new FastifyAdapter(), statusWhileOpen);
+  await dashboardIsServedBehindItsGuard(new ExpressAdapter());
+  await dashboardIsServedBehindItsGuard(new FastifyAdapter());
   await errorCrossesTcp();
   await errorCrossesWebSocket();
   await entriesShareOneCore();

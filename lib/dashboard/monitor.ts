@@ -1,0 +1,72 @@
+import { hostname } from 'node:os';
+import { Inject, Injectable, type OnModuleDestroy } from '@nestjs/common';
+import { CircuitHealthIndicator } from '../nest/health/circuit.health.js';
+import { DependencyRegistry } from '../registry/dependency.registry.js';
+import { describeDependency } from './describe-dependency.js';
+import { Journal } from './journal.js';
+import { Timeline } from './timeline.js';
+import { Rank, rankOf } from './trouble.js';
+import { MAX_OPEN, type Query, type View } from './view.js';
+
+export const MAX_ROWS = 250;
+const MAX_EVENTS = 50;
+const byName = new Intl.Collator('en', { numeric: true }).compare;
+
+/** Keeps what the page shows, and answers its polls. */
+@Injectable()
+export class Monitor implements OnModuleDestroy {
+  /** The application is shutting down. */
+  closed = false;
+
+  private readonly journal = new Journal();
+  private readonly timeline: Timeline;
+
+  constructor(
+    @Inject(DependencyRegistry) private readonly registry: DependencyRegistry,
+    @Inject(CircuitHealthIndicator) private readonly health: CircuitHealthIndicator,
+  ) {
+    this.timeline = new Timeline(registry);
+    // From boot, since the page is opened after the trouble began. A call that simply succeeds has no such event.
+    registry.events.subscribe((event) => this.journal.write(event));
+  }
+
+  view({ filter, open }: Query): View {
+    if (!this.closed) this.timeline.watch();
+    const all = Object.values(this.registry.snapshot()).map((snapshot) => {
+      const traffic = this.timeline.trafficOf(snapshot.name);
+      return { name: snapshot.name, snapshot, traffic, rank: rankOf(snapshot, traffic) };
+    });
+    const wanted = filter.trim().toLowerCase();
+    const matching = all
+      .filter(({ name }) => name.toLowerCase().includes(wanted))
+      .sort(
+        (a, b) =>
+          a.rank - b.rank || Number(b.snapshot.critical) - Number(a.snapshot.critical) || byName(a.name, b.name),
+      );
+    const charted = new Set(open.slice(0, MAX_OPEN));
+    return {
+      instance: `${hostname()}, process ${process.pid}`,
+      health: this.health.report().status,
+      total: all.length,
+      troubled: all.filter(({ rank }) => rank < Rank.Well).length,
+      matching: matching.length,
+      rows: matching.slice(0, MAX_ROWS).map(({ name, snapshot, traffic, rank }) => ({
+        name,
+        state: snapshot.breaker.state,
+        troubled: rank < Rank.Well,
+        ...describeDependency(snapshot),
+        traffic,
+        frames: charted.has(name) ? this.timeline.framesOf(name) : undefined,
+      })),
+      events: this.journal.latest(
+        matching.map(({ name }) => name),
+        MAX_EVENTS,
+      ),
+    };
+  }
+
+  onModuleDestroy(): void {
+    this.closed = true;
+    this.timeline.stop();
+  }
+}
