@@ -34,6 +34,8 @@ export class DependencyState implements StateOwner {
   readonly lingering = new Set<Unsubscribable>();
   /** The decorated methods, so that a new configuration can be checked against them. */
   readonly methods: MethodSpec[] = [];
+  /** The policies that a method or an `execute` has asked for. The others have a state too, which stays idle. */
+  readonly usedPolicies = new Set<string>();
   /** Replaced, never changed, so that methods can tell by identity when to rebuild their chains. */
   layers: Layers;
 
@@ -83,6 +85,7 @@ export class DependencyState implements StateOwner {
     if (layers !== this.layers) this.apply(layers, method.place);
     this.declarations = declarations;
     if (method.lasting) this.methods.push(method);
+    for (const policy in method.policies) if (method.policies[policy]) this.usedPolicies.add(policy);
     return plan;
   }
 
