@@ -45,8 +45,10 @@ export function dashboardController({ path, guards, decorators }: DashboardSetti
         ...(this.monitor.closed && { connection: 'close' }),
       };
       for (const [name, value] of Object.entries(headers)) adapter.setHeader(response, name, value);
-      // Fastify's reply is a thenable, and must be awaited where a hook, such as compression, is async.
-      await adapter.reply(response, body);
+      const send = (): unknown => adapter.isHeadersSent(response) || adapter.reply(response, body);
+      // Fastify sends an empty reply if the handler ends first. Express throws if an interceptor then adds a header.
+      if (adapter.getType() === 'fastify') await send();
+      else setImmediate(send);
     }
   }
   return BreakwaterDashboardController;

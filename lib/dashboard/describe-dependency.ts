@@ -1,14 +1,24 @@
-import { type Opened, slotsOf, type Snapshot } from './snapshot.js';
+import type { CircuitOpening } from '../policies/breaker/index.js';
+import type { DependencySnapshot } from '../registry/policy-types.js';
+import { slotsOf } from './slots.js';
 import type { Row } from './view.js';
+
+type Words = Pick<Row, 'state' | 'tags' | 'notes' | 'bulkhead' | 'rateLimit'>;
 
 const OPENERS = { failures: 'Opened', operator: 'Forced open', fleet: 'Opened by the fleet' };
 const MODE_TAGS = { enforce: undefined, observe: 'observing', off: 'off' };
 
 /** A dependency's state in words. Only the fields named here reach the page. */
-export function describeDependency(snapshot: Snapshot): Pick<Row, 'tags' | 'notes' | 'bulkhead' | 'rateLimit'> {
-  const { critical, mode, breaker, partitions, waiting } = snapshot;
+export function describeDependency(snapshot: DependencySnapshot, uses: (policy: string) => boolean): Words {
+  const { critical, mode, off = [], breaker, partitions, waiting } = snapshot;
   return {
-    tags: present(critical && 'critical', mode && MODE_TAGS[mode], partitions && counted(partitions.keys, 'key')),
+    state: uses('breaker') || breaker.state !== 'closed' ? breaker.state : 'none',
+    tags: present(
+      critical && 'critical',
+      MODE_TAGS[mode],
+      ...off.map((policy) => `${policy} off`),
+      partitions && counted(partitions.keys, 'key'),
+    ),
     notes: present(
       mode === 'observe' && breaker.state !== 'closed' && 'Calls still go through.',
       breaker.opened && describeOpening(breaker.opened),
@@ -17,13 +27,13 @@ export function describeDependency(snapshot: Snapshot): Pick<Row, 'tags' | 'note
       waiting?.calls && `${counted(waiting.calls, 'call')} waiting.`,
       describeRecent(snapshot),
     ),
-    bulkhead: describeBulkhead(snapshot),
+    bulkhead: uses('bulkhead') ? describeBulkhead(snapshot) : '',
     rateLimit: describeRateLimit(snapshot),
   };
 }
 
-function describeOpening({ by, agoMs, calls, failures, lastError, probeInMs }: Opened): string {
-  const counts = calls && failures !== undefined ? `, after ${failures} of ${counted(calls, 'call')} failed` : '';
+function describeOpening({ by, agoMs, calls, failures, lastError, probeInMs }: CircuitOpening): string {
+  const counts = by === 'failures' ? `, after ${failures} of ${counted(calls, 'call')} failed` : '';
   const error = lastError && present(lastError.name, lastError.code, lastError.status, `(${lastError.kind})`);
   return present(
     `${OPENERS[by]} ${span(agoMs)} ago${counts}.`,
@@ -32,19 +42,21 @@ function describeOpening({ by, agoMs, calls, failures, lastError, probeInMs }: O
   ).join(' ');
 }
 
-function describeRecent({ recent = {}, mode }: Snapshot): string | false {
+function describeRecent({ recent = {}, mode }: DependencySnapshot): string | false {
   const counts = present(...Object.entries(recent).map(([reason, count]) => count > 0 && `${count} ${reason}`));
-  return counts.length > 0 && `${mode === 'observe' ? 'Lately, if enforced' : 'Lately'}: ${counts.join(', ')}.`;
+  return (
+    counts.length > 0 && `${mode === 'observe' ? 'Last minute, if enforced' : 'Last minute'}: ${counts.join(', ')}.`
+  );
 }
 
-function describeBulkhead(snapshot: Snapshot): string {
+function describeBulkhead(snapshot: DependencySnapshot): string {
   const { active, queued } = slotsOf(snapshot);
   // Each key has a limit of its own.
   const load = snapshot.partitions ? `${active} in use` : `${active} of ${snapshot.bulkhead.limit}`;
   return present(load, queued && `${queued} queued`).join(', ');
 }
 
-function describeRateLimit({ rateLimit }: Snapshot): string {
+function describeRateLimit({ rateLimit }: DependencySnapshot): string {
   if (!rateLimit) return '';
   const { limit, remaining, learnedRate, queued, pausedForMs } = rateLimit;
   return present(

@@ -1,7 +1,7 @@
 import type { BreakwaterEvent } from '../registry/policy-types.js';
 
 /** An event in words. They hold nothing that differs from call to call, so that like events merge, and no error. */
-export function describeEvent(event: BreakwaterEvent & { readonly observed?: boolean }): string {
+export function describeEvent(event: BreakwaterEvent): string {
   const say = (did: string, wouldHave: string): string => (event.observed ? `Would have ${wouldHave}` : did);
   switch (event.type) {
     case 'state-change': {

@@ -1,6 +1,8 @@
-import type { CallOutcome, DependencyHandle, TrafficEvent } from '../registry/policy-types.js';
+import type { DependencyState } from '../registry/dependency.js';
+import type { CallOutcome, TrafficEvent } from '../registry/policy-types.js';
 import { Histogram } from './histogram.js';
-import { slotsOf } from './snapshot.js';
+import { slotsOf } from './slots.js';
+import { usesOf } from './uses.js';
 import { type Calls, type Frame, FRAME_MS, MAX_FRAMES, type Traffic } from './view.js';
 
 /** The minute's latency is kept in slices, and the oldest is dropped whole. */
@@ -34,10 +36,10 @@ export class History {
   private readonly slices: Histogram[] = [];
   private framesEnded = 0;
 
-  constructor(private readonly dependency: DependencyHandle) {}
+  constructor(private readonly dependency: DependencyState) {}
 
   count(event: TrafficEvent): void {
-    this.notePeaks(this.dependency.bulkhead);
+    this.notePeaks(this.dependency.handle.bulkhead);
     if (event.type === 'attempt') {
       this.counts.attempts++;
       if (event.outcome !== 'cancelled') this.durations.record(event.durationMs);
@@ -53,8 +55,9 @@ export class History {
     this.notePeaks(slotsOf(snapshot));
     const { p50, p99 } = this.durations.latency();
     const { breaker, bulkhead, budget } = snapshot;
+    const limit = usesOf(this.dependency, snapshot)('bulkhead') ? bulkhead.limit : undefined;
     const tokens = Math.floor(budget.tokens);
-    this.frames.push({ state: breaker.state, limit: bulkhead.limit, tokens, p50, p99, ...this.counts });
+    this.frames.push({ state: breaker.state, limit, tokens, p50, p99, ...this.counts });
     if (this.frames.length > MAX_FRAMES) this.frames.shift();
 
     if (this.framesEnded++ % FRAMES_PER_SLICE === 0) this.slices.unshift(new Histogram());

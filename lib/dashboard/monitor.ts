@@ -3,9 +3,10 @@ import { Inject, Injectable, type OnModuleDestroy } from '@nestjs/common';
 import { CircuitHealthIndicator } from '../nest/health/circuit.health.js';
 import { DependencyRegistry } from '../registry/dependency.registry.js';
 import { describeDependency } from './describe-dependency.js';
-import { Journal } from './journal.js';
+import { EventLog } from './event-log.js';
 import { Timeline } from './timeline.js';
 import { Rank, rankOf } from './trouble.js';
+import { usesOf } from './uses.js';
 import { MAX_OPEN, type Query, type View } from './view.js';
 
 export const MAX_ROWS = 250;
@@ -18,7 +19,7 @@ export class Monitor implements OnModuleDestroy {
   /** The application is shutting down. */
   closed = false;
 
-  private readonly journal = new Journal();
+  private readonly log = new EventLog();
   private readonly timeline: Timeline;
 
   constructor(
@@ -27,7 +28,7 @@ export class Monitor implements OnModuleDestroy {
   ) {
     this.timeline = new Timeline(registry);
     // From boot, since the page is opened after the trouble began. A call that simply succeeds has no such event.
-    registry.events.subscribe((event) => this.journal.write(event));
+    registry.events.subscribe((event) => this.log.write(event));
   }
 
   view({ filter, open }: Query): View {
@@ -52,13 +53,12 @@ export class Monitor implements OnModuleDestroy {
       matching: matching.length,
       rows: matching.slice(0, MAX_ROWS).map(({ name, snapshot, traffic, rank }) => ({
         name,
-        state: snapshot.breaker.state,
         troubled: rank < Rank.Well,
-        ...describeDependency(snapshot),
+        ...describeDependency(snapshot, usesOf(this.registry.table.get(name), snapshot)),
         traffic,
         frames: charted.has(name) ? this.timeline.framesOf(name) : undefined,
       })),
-      events: this.journal.latest(
+      events: this.log.latest(
         matching.map(({ name }) => name),
         MAX_EVENTS,
       ),

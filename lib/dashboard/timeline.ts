@@ -47,7 +47,7 @@ export class Timeline {
   private historyOf(name: string): History | undefined {
     let history = this.histories.get(name);
     if (!history && this.histories.size < MAX_HISTORIES) {
-      this.histories.set(name, (history = new History(this.registry.get(name))));
+      this.histories.set(name, (history = new History(this.registry.table.get(name))));
     }
     return history;
   }

@@ -1,4 +1,4 @@
-import type { Snapshot } from './snapshot.js';
+import type { DependencySnapshot } from '../registry/policy-types.js';
 import type { Traffic } from './view.js';
 
 /** A rare failure is ordinary, and would put every busy dependency in trouble. */
@@ -14,7 +14,7 @@ export enum Rank {
   Idle,
 }
 
-export function rankOf({ breaker, partitions, rateLimit, recent = {} }: Snapshot, traffic?: Traffic): Rank {
+export function rankOf({ breaker, partitions, rateLimit, recent = {} }: DependencySnapshot, traffic?: Traffic): Rank {
   if (breaker.state !== 'closed') return breaker.state === 'open' ? Rank.Open : Rank.HalfOpen;
   if (partitions?.open || partitions?.halfOpen) return Rank.KeysOpen;
   const answered = traffic?.answered ?? 0;

@@ -26,7 +26,8 @@ export interface Frame extends Calls, Latency {
   active: number;
   /** The most calls waiting for a slot. */
   queued: number;
-  limit: number;
+  /** Absent if no bulkhead applies. */
+  limit?: number;
   tokens: number;
 }
 
@@ -53,7 +54,7 @@ export interface Entry {
 
 export interface Row {
   name: string;
-  state: State;
+  state: State | 'none';
   troubled: boolean;
   tags: string[];
   /** Why it is in trouble, in sentences. */

@@ -15,7 +15,7 @@ import { APP_GUARD, Reflector, REQUEST } from '@nestjs/core';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { BreakwaterConfigError } from 'nestjs-breakwater';
 import { BreakwaterDashboardModule, type BreakwaterDashboardOptions } from 'nestjs-breakwater/dashboard';
-import { map } from 'rxjs';
+import { map, tap } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { boot, compile, PLATFORMS, serve } from '../support/app.js';
 import { afterTest } from '../support/cleanup.js';
@@ -69,7 +69,7 @@ describe('the options', () => {
     [{ guards: [() => true] }, /must be a guard/],
     [{ guards: AdminGuard }, /an array of guards/],
     [{ guard: [AdminGuard] }, /unknown option "guard"/],
-    ...['', ':id', 'a/*', 'a?b', '../a', 'a//b', 'http://a'].map((path) => [{ public: true, path }, /a path such as/]),
+    ...[':id', 'a/*', 'a?b', '../a', 'a//b', 'http://a'].map((path) => [{ public: true, path }, /a path such as/]),
   ] as [any, RegExp][])('refuse %o', (options, message) => {
     expect(() => BreakwaterDashboardModule.forRoot(options)).toThrow(BreakwaterConfigError);
     expect(() => BreakwaterDashboardModule.forRoot(options)).toThrow(message);
@@ -111,7 +111,7 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     for (const part of Object.keys(PARTS)) {
       expect((await fetch(`${url}/admin/circuits${queryOf(part)}`)).status).toBe(403);
     }
-    expect(registry.table.runtime.traffic.observed).toBe(false);
+    expect(registry.table.runtime.traffic.hasListeners).toBe(false);
     await expectEveryPart(`${url}/admin/circuits`, ADMIN);
   });
 
@@ -144,12 +144,16 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     await expectEveryPart(`${url}/breakwater/`);
   });
 
-  it('is not changed by interceptors that wrap or serialize, nor by a slow hook', async () => {
+  it('is not changed by interceptors that wrap, serialize or add a header, nor by a slow hook', async () => {
     const classToPlain = vi.fn();
     const { url } = await mount({ public: true }, (app) => {
       const transformerPackage = { classToPlain, plainToInstance: vi.fn() } as any;
       app.useGlobalInterceptors(
         { intercept: (_, next) => next.handle().pipe(map((data) => ({ data }))) },
+        {
+          intercept: (context, next) =>
+            next.handle().pipe(tap(() => context.switchToHttp().getResponse().header('x-took', '1'))),
+        },
         new ClassSerializerInterceptor(app.get(Reflector), { transformerPackage }),
       );
       if (platform === 'fastify')

@@ -4,7 +4,7 @@ import { describe, expect, it, vi } from 'vitest';
 import { describeDependency } from '../../lib/dashboard/describe-dependency.js';
 import { describeEvent } from '../../lib/dashboard/describe-event.js';
 import { Histogram } from '../../lib/dashboard/histogram.js';
-import { Journal, MAX_ENTRIES, MAX_JOURNALS } from '../../lib/dashboard/journal.js';
+import { EventLog, MAX_ENTRIES, MAX_LOGGED } from '../../lib/dashboard/event-log.js';
 import { MAX_ROWS, Monitor } from '../../lib/dashboard/monitor.js';
 import { MAX_HISTORIES } from '../../lib/dashboard/timeline.js';
 import { Rank, rankOf } from '../../lib/dashboard/trouble.js';
@@ -66,7 +66,7 @@ describe('traffic', () => {
 
   it('is listened to only from a look until five minutes after the last, or the shutdown', async () => {
     const { app, view, call, registry } = await start();
-    const state = () => [registry.table.runtime.traffic.observed, vi.getTimerCount()];
+    const state = () => [registry.table.runtime.traffic.hasListeners, vi.getTimerCount()];
     await call('db');
     expect(state()).toEqual([false, 0]);
     view();
@@ -130,7 +130,42 @@ describe('the rows', () => {
     expect([rows.length, matching]).toEqual([MAX_ROWS, names.length]);
     expect(rows.filter(({ frames }) => frames)).toHaveLength(MAX_OPEN - 1);
     expect(view(names.at(-2)).rows[0]?.traffic?.answered).toBe(1);
-    expect(view(names.at(-1)).rows).toMatchObject([{ state: 'closed', traffic: undefined }]);
+    expect(view(names.at(-1)).rows).toMatchObject([{ name: names.at(-1), traffic: undefined }]);
+  });
+
+  it('show a circuit and a limit only where one applies', async () => {
+    const { view, call, registry } = await start();
+    const shown = async () => {
+      view('', ['db']);
+      await advance(1000);
+      const { state, bulkhead, frames } = view('', ['db']).rows[0]!;
+      return [state, bulkhead, frames?.at(-1)?.limit];
+    };
+    await call('db', undefined, { bulkhead: false });
+    expect(await shown()).toEqual(['none', '', undefined]);
+    await call('db', undefined, { breaker: true, bulkhead: { limit: 3 } });
+    expect(await shown()).toEqual(['closed', '0 of 3', 3]);
+    registry.configure('db', { bulkhead: false });
+    expect(await shown()).toEqual(['closed', '', undefined]);
+    registry.configure('db', { mode: 'off' });
+    expect(await shown()).toEqual(['none', '', undefined]);
+  });
+
+  it('tell what an observed circuit would do, and why, while counting the real calls once', async () => {
+    const { view, call, registry } = await start();
+    await call('db');
+    registry.configure('db', { mode: 'observe', breaker: { minCalls: 5 } });
+    view();
+    for (let made = 0; made < 30; made++) await call('db', fail, { breaker: true }).then(() => advance(1));
+    await advance(1000);
+
+    const { rows, events } = view();
+    expect(rows).toMatchObject([{ tags: ['observing'], traffic: { failed: 30, refused: 0 } }]);
+    expect(rows[0]?.notes.join(' ')).toMatch(
+      /^Calls still go.+calls failed.+Last error.+if enforced: \d+ circuit-open/,
+    );
+    expect(events.map(({ text }) => text)).toContain('Would have refused a call: circuit-open');
+    expect(JSON.stringify(view())).not.toContain('hunter2');
   });
 
   const quiet: any = { name: 'db', breaker: { state: 'closed' }, bulkhead: { active: 1, queued: 2, limit: 9 } };
@@ -152,14 +187,14 @@ describe('the rows', () => {
       opened({ by: 'fleet', agoMs: 1e7, probeInMs: 0 }),
       { notes: ['Opened by the fleet 3 h ago. The next call probes.'] },
     ],
-    [{ mode: 'off', critical: true }, { tags: ['critical', 'off'] }],
+    [{ mode: 'off', critical: true, off: ['retry'] }, { tags: ['critical', 'off', 'retry off'] }],
     [
       { mode: 'enforce', recent: { timeout: 3, 'no-budget': 0 } },
-      { tags: [], notes: ['Lately: 3 timeout.'] },
+      { tags: [], notes: ['Last minute: 3 timeout.'] },
     ],
     [
       { mode: 'observe', breaker: { state: 'open' }, recent: { 'circuit-open': 7 } },
-      { tags: ['observing'], notes: ['Calls still go through.', 'Lately, if enforced: 7 circuit-open.'] },
+      { tags: ['observing'], notes: ['Calls still go through.', 'Last minute, if enforced: 7 circuit-open.'] },
     ],
     [
       { partitions: { keys: 40, open: 1, halfOpen: 2, active: 5, queued: 1 }, waiting: { calls: 4 } },
@@ -172,7 +207,7 @@ describe('the rows', () => {
     [{ rateLimit: { limit: 5, remaining: 0, queued: 2, pausedForMs: 0 } }, { rateLimit: '0 of 5 left, 2 queued' }],
     [{ rateLimit: { learnedRate: 12.34, queued: 0, pausedForMs: 900 } }, { rateLimit: 'learned 12/s, paused 1 s' }],
   ])('put %j in words', (state, words) => {
-    expect(describeDependency({ ...quiet, ...state })).toMatchObject(words);
+    expect(describeDependency({ ...quiet, ...state }, () => true)).toMatchObject(words);
   });
 
   it('know of trouble from before the first look', () => {
@@ -216,14 +251,14 @@ describe('the events', () => {
   });
 
   it('are bounded for each dependency, and in dependencies', () => {
-    const journal = new Journal();
+    const log = new EventLog();
     const write = (dependency: string, ms = 1) =>
-      journal.write({ type: 'deadline', limit: 'call', method: 'm', dependency, ms });
-    const kept = (name: string) => journal.latest([name], Infinity).length;
+      log.write({ type: 'deadline', limit: 'call', method: 'm', dependency, ms });
+    const kept = (name: string) => log.latest([name], Infinity).length;
     write('quiet');
     times(100, (ms) => write('loud', ms));
     expect([kept('quiet'), kept('loud')]).toEqual([1, MAX_ENTRIES]);
-    times(MAX_JOURNALS - 1, (index) => write(`d${index}`));
+    times(MAX_LOGGED - 1, (index) => write(`d${index}`));
     expect([kept('quiet'), kept('loud')]).toEqual([0, MAX_ENTRIES]);
   });
 

@@ -19,7 +19,7 @@ const SCENES = [
 const browser = await launchChromium();
 const sample = await startSample({ logger: ['error'] });
 try {
-  const page = await browser.newPage({ viewport: { width: 1280, height: 960 } });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 1020 } });
   await page.goto(sample.shop.url);
   await page.getByRole('button', { name: 'Start traffic' }).click();
   for (const { service, mode, seconds } of SCENES) {

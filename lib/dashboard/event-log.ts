@@ -5,11 +5,11 @@ import type { Entry } from './view.js';
 /** For each dependency, so that a loud one cannot push out the others' events. */
 export const MAX_ENTRIES = 20;
 /** Beyond this many dependencies, the one that has been quiet for longest is forgotten. */
-export const MAX_JOURNALS = 1000;
+export const MAX_LOGGED = 1000;
 const MERGE_MS = 60_000;
 
 /** The latest of the registry's `events`, in words. It keeps no event, and so no error. */
-export class Journal {
+export class EventLog {
   /** Each is newest first. */
   private readonly byDependency = new Map<string, (Entry & { order: number })[]>();
   private written = 0;
@@ -31,7 +31,7 @@ export class Journal {
     if (entries.length > MAX_ENTRIES) entries.pop();
     this.byDependency.delete(dependency);
     this.byDependency.set(dependency, entries);
-    if (this.byDependency.size > MAX_JOURNALS) this.byDependency.delete(this.byDependency.keys().next().value!);
+    if (this.byDependency.size > MAX_LOGGED) this.byDependency.delete(this.byDependency.keys().next().value!);
   }
 
   /** Newest first. */
