@@ -10,6 +10,7 @@ import { MAX_HISTORIES } from '../../lib/dashboard/timeline.js';
 import { Rank, rankOf } from '../../lib/dashboard/trouble.js';
 import { MAX_OPEN } from '../../lib/dashboard/view.js';
 import { boot } from '../support/app.js';
+import { collectGarbage } from '../support/memory.js';
 import { advance, fakeClock, never, sleep, times } from '../support/time.js';
 
 async function start() {
@@ -270,4 +271,24 @@ describe('the events', () => {
   ])('say that %j was only observed', (event: any, text) => {
     expect(describeEvent({ ...event, observed: true })).toBe(text);
   });
+});
+
+it('takes less than 40 KB for a dependency whose frames and events are full', async () => {
+  const { view, call, registry } = await start();
+  const { traffic, events } = registry.table.runtime;
+  const names = times(200, (index) => `service-${index}`);
+  for (const name of names) await call(name);
+  const before = await collectGarbage();
+  view();
+  for (let second = 0; second < 150; second++) {
+    for (const dependency of names) {
+      traffic.emit({ type: 'attempt', dependency, outcome: 'success', durationMs: 1.1 ** second } as any);
+      events.emit({ type: 'retry-withheld', dependency, partition: `tenant-${second}`, reason: `${second}` } as any);
+    }
+    await advance(1000);
+  }
+
+  expect(((await collectGarbage()) - before) / names.length).toBeLessThan(40_000);
+  expect(view('service-7').rows[0]?.traffic?.trend).toHaveLength(60);
+  expect(view('service-199').events).toHaveLength(MAX_ENTRIES);
 });
