@@ -8,7 +8,7 @@ import type { Scope } from '../core/scope.js';
 import { activeScope } from '../core/storage.js';
 import { Announcement } from '../repeat-safety/announce.js';
 import type { MethodInterpreter } from '../repeat-safety/interpreter.js';
-import { signalsOf } from '../transports/outbound/exchange.js';
+import { signalFor } from '../transports/outbound/exchange.js';
 import { attemptToSend, timeToGiveMs } from '../transports/outbound/propagation.js';
 
 /** How far ahead of its deadline a call may end, through rounding, and still have run out of time. */
@@ -24,7 +24,7 @@ export const breakwaterGrpc: Interceptor = (options, nextCall) => {
 
   const ourDeadline = Date.now() + (timeToGiveMs(scope) ?? Infinity);
   const deadline = Math.min(ourDeadline, Number(options.deadline ?? Infinity));
-  const signal = AbortSignal.any(signalsOf(scope));
+  const signal = signalFor(scope, undefined) ?? AbortSignal.any([]);
   const cancel = (): void => call.cancelWithStatus(Status.CANCELLED, 'Cancelled on client: the call was cut off');
 
   const call: InterceptingCall = new InterceptingCall(nextCall({ ...options, deadline }), {

@@ -2,7 +2,7 @@ import { currentCall, DeadlineExceededError, withCallContext } from 'nestjs-brea
 import { catchError, map, merge, of, race, range, retry, switchMap, take, timeout, TimeoutError, timer } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { refused } from '../support/errors.js';
-import { subject } from '../support/subject.js';
+import { subject as plainSubject } from '../support/subject.js';
 import { advance, callTimers, never, settle, sleep, times, track } from '../support/time.js';
 
 const PLACES = vi.hoisted(() => ({ outermost: 1, outsideRetry: 250, insideRetry: 350, innermost: 999 }));
@@ -14,6 +14,15 @@ vi.mock('../../lib/policies/list.js', async (original) => {
   const added = Object.entries(PLACES).map(([name, order]) => [name, { name, order, options, stage: (s: any) => s }]);
   return { ...(await original<object>()), ...Object.fromEntries(added) };
 });
+
+/** `execute` would take the functions of a plain object for the user's own, and call them for one call only. */
+function subject(style: 'execute', policies: any) {
+  const given = Object.entries<any>(policies).map(([name, options]) => [
+    name,
+    name in PLACES ? Object.assign(Object.create({}), options) : options,
+  ]);
+  return plainSubject(style, Object.fromEntries(given));
+}
 
 const piped = (...operators: any[]) => ({
   operator: (next: any) => (execution: any) => next(execution).pipe(...operators),

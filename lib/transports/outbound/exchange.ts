@@ -3,6 +3,7 @@ import { isIdempotentVerb } from '../../classify/readers/http.js';
 import { isRequest } from '../../core/request-scope.js';
 import type { Scope } from '../../core/scope.js';
 import { Announcement } from '../../repeat-safety/announce.js';
+import { knownLedger } from '../../repeat-safety/ledger.js';
 import { guardPayload } from '../../repeat-safety/payloads.js';
 import type { RequestLine } from '../../repeat-safety/sent-request.js';
 import { contextHeaders } from './propagation.js';
@@ -31,7 +32,9 @@ export function signalFor(scope: Scope, userSignal: AbortSignal | undefined): Ab
     .filter(canBeCancelled)
     .map((owner) => owner.signal);
   if (userSignal) signals.unshift(userSignal);
-  return signals.length > 1 ? AbortSignal.any(signals) : signals[0];
+  // Only a scope's first request listens to its signal directly, or the listeners of a long loop would pile up on it.
+  const isOnlyListener = signals.length === 1 && !knownLedger(scope)?.lastRequest && scope.kind === 'attempt';
+  return isOnlyListener || signals.length === 0 ? signals[0] : AbortSignal.any(signals);
 }
 
 function canBeCancelled(scope: Scope): boolean {

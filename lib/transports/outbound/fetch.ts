@@ -71,7 +71,7 @@ async function fetchInScope(scope: Scope, input: string | URL | Request, init?: 
     const response = await request.send(signal);
     if (response.status >= 400) exchange.fail(response, classify(response));
     else exchange.succeed();
-    if (response.body) keptAlive.set(response.body, [request, signal]);
+    if (signal && signal !== scope.signal && response.body) keptAlive.set(response.body, [request, signal]);
     return response;
   } catch (error) {
     const userLeft = request.signal?.aborted && !isTimeoutReason(request.signal.reason);
