@@ -29,18 +29,21 @@ groups:
           summary: '{{ $value | humanizePercentage }} of calls to {{ $labels.breakwater_dependency }} fail or run out of time.'
           description: Callers get these errors, after any retries. breakwater_retry_withheld_total says why no more were made.
 
+      # This is the alert for the circuits of keys, since one bad key among many is no outage.
       - alert: BreakwaterCallsShed
         expr: |
-          sum by (job, breakwater_dependency, breakwater_reason) (rate(breakwater_refusals_total{breakwater_reason=~"bulkhead-full|rate-limited|too-many-waiting", breakwater_mode!="observe"}[5m]))
+          sum by (job, breakwater_dependency, breakwater_reason) (rate(breakwater_refusals_total{breakwater_reason=~"bulkhead-full|rate-limited|too-many-waiting|circuit-open", breakwater_mode!="observe"}[5m]))
           / ignoring (breakwater_reason) group_left ()
           (sum by (job, breakwater_dependency) (rate(breakwater_calls_total[5m])) > 0.1)
           > 0.05
+          unless on (job, breakwater_dependency)
+          (breakwater_circuit_state{breakwater_state=~"open|half-open", breakwater_mode!="observe"} > 0)
         for: 5m
         labels:
           severity: critical
         annotations:
           summary: '{{ $value | humanizePercentage }} of calls to {{ $labels.breakwater_dependency }} are refused: {{ $labels.breakwater_reason }}.'
-          description: The dependency has slowed down, traffic has grown, or the limit is too low. Check its latency before you raise the limit.
+          description: The dependency has slowed down, traffic has grown, the limit is too low, or the circuits of many keys are open. Check its latency before you raise the limit.
 
       - alert: BreakwaterTimeouts
         expr: |

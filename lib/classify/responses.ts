@@ -13,9 +13,17 @@ export function isFailedResponse(value: unknown): boolean {
   return isAxios || [value.body, value].some(isStream) || isResponse(value);
 }
 
-/** Whether the value is a response whose body may still be arriving. */
-export function hasOpenBody(value: unknown): boolean {
-  return isResponse(value) || isStream(dig(value, 'data') ?? dig(value, 'body'));
+/** How far a value is searched for a body, and how many members of each of its parts. */
+const SEARCH = { depth: 3, members: 20 };
+
+/** Whether the value is, or holds, a response or a stream that may still be arriving. */
+export function hasOpenBody(value: unknown, depth: number = SEARCH.depth): boolean {
+  if (isResponse(value) || isStream(value) || isStream(dig(value, 'data') ?? dig(value, 'body'))) return true;
+  // A client's own response holds its socket, which is a stream too.
+  if (depth === 0 || !isShape(value) || ('headers' in value && 'request' in value) || ArrayBuffer.isView(value))
+    return false;
+  const members: unknown[] = Array.isArray(value) ? value : Object.values(value);
+  return members.slice(0, SEARCH.members).some((member) => hasOpenBody(member, depth - 1));
 }
 
 /** The stream under a response, or under the response inside an error. */

@@ -69,11 +69,12 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
   }
 
   add(source: Unsubscribable): void {
+    this.attempt.heedsCancel = true;
     this.source = source;
   }
 
   addSlowToStop(source: Unsubscribable): void {
-    this.source = source;
+    this.add(source);
     this.isSlowToStop = true;
   }
 
@@ -141,7 +142,7 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
     this.state = 'over';
     if (this.isStreaming) this.announce(undefined);
     // `firstValueFrom` unsubscribes on the first value, and its caller may still have that body to read.
-    if (!attempt.call.method.interpreter.isStillArriving(this.lastValue)) attempt.abortSignal(UNSUBSCRIBED);
+    if (!attempt.call.method.interpreter.mustNotAbort(this.lastValue, attempt)) attempt.abortSignal(UNSUBSCRIBED);
     this.interrupt();
   }
 

@@ -102,6 +102,12 @@ export class Call extends Scope {
     return this.realFailure;
   }
 
+  override abortSignal(failure: Failure): void {
+    super.abortSignal(failure);
+    // Here, since by `onCancel` its attempt may have ended it.
+    (this.chain as Chain | undefined)?.onCancel(this, failure);
+  }
+
   protected override timeOut(): void {
     this.resume(() => {
       this.chain.onTimeout(this, this);

@@ -22,6 +22,7 @@ export class Chain {
   private readonly starters: Having<'beforeAttempt'>;
   private readonly finishers: Having<'afterAttempt'>;
   private readonly timeouts: Having<'onTimeout'>;
+  private readonly cancels: Having<'onCancel'>;
 
   constructor(stages: readonly Stage[], place: string) {
     const having = <Hook extends keyof Stage>(hook: Hook): Having<Hook> =>
@@ -36,6 +37,7 @@ export class Chain {
     this.starters = having('beforeAttempt');
     this.finishers = having('afterAttempt');
     this.timeouts = having('onTimeout');
+    this.cancels = having('onCancel');
   }
 
   /** The first reason that a stage has to refuse an attempt in `delayMs`. */
@@ -65,5 +67,9 @@ export class Chain {
 
   onTimeout(call: Call, scope: Scope): void {
     for (const stage of this.timeouts) stage.onTimeout(call, scope);
+  }
+
+  onCancel(call: Call, failure: Failure): void {
+    for (const stage of this.cancels) stage.onCancel(call, failure);
   }
 }

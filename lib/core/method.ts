@@ -1,3 +1,4 @@
+import type { Timers } from '../support/timers.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 import type { Failure } from './outcome.js';
@@ -5,7 +6,7 @@ import type { ResultKind } from './results/result-kind.js';
 import type { Runtime } from './runtime.js';
 import type { Scope } from './scope.js';
 
-/** What a method's policies declare about running its body more than once. */
+/** What a method's policies declare about it. */
 export interface Traits {
   /** A policy may run the body again. */
   readonly repeats?: boolean;
@@ -13,6 +14,8 @@ export interface Traits {
   readonly idempotent?: boolean;
   /** It begins and ends a transaction of its own. */
   readonly transaction?: boolean;
+  /** A policy looks into the values that it returns. */
+  readonly readsValues?: boolean;
   /** It has an idempotency key. */
   readonly keyed?: boolean;
 }
@@ -23,8 +26,8 @@ export interface Interpreter {
   /** `undefined` for a value that is a success. */
   ofValue(value: unknown, attempt: Attempt): Failure | undefined;
   ofCancellation(failure: Failure, attempt: Attempt): Failure;
-  /** Whether the value is still arriving, so that an abort would spoil it. */
-  isStillArriving(value: unknown): boolean;
+  /** Whether an abort would spoil the value that the attempt gave, or leave a write in doubt. */
+  mustNotAbort(value: unknown, attempt: Attempt): boolean;
   /** Whether the caller must wait for the body to end, even once the call is cancelled. */
   mustSettle(call: Call): boolean;
   /** Tells the scope around a call how the call failed. */
@@ -41,6 +44,10 @@ export interface Method {
   readonly label: string;
   readonly traits: Traits;
   readonly interpreter: Interpreter;
+  /** Those of a shadow do not keep the process alive. */
+  readonly timers: Timers;
+  /** False in `observe` and `off`, where its calls must go as they would with no decorators. */
+  readonly isEnforced: boolean;
   /** Its calls only follow real ones, to say what the policies would do. They must leave the results alone. */
   readonly isShadow: boolean;
   /** Logs a warning about the method, the first time that it has this `topic`. */

@@ -27,6 +27,8 @@ export interface Stage {
   afterAttempt?(attempt: Attempt, execution: Execution, failure: Failure | undefined, value: unknown): void;
   /** The time limit of a call or of its attempt ran out. */
   onTimeout?(call: Call, scope: Scope): void;
+  /** The call has been cancelled, for whatever reason. */
+  onCancel?(call: Call, failure: Failure): void;
   readonly traits?: Traits;
   /** Throws a `BreakwaterConfigError` if the policy does not suit what the method's policies together declare. */
   check?(traits: Traits, place: string): void;

@@ -20,6 +20,8 @@ export abstract class Scope extends TreeNode<Scope> implements TimerTarget {
   highestAttempt = 1;
   /** Inside `withCallContext({ wait: true })`. */
   waits?: boolean;
+  /** Its work has taken the signal, or can be unsubscribed from. */
+  heedsCancel?: boolean;
   limit: TimeLimit | undefined = undefined;
   /** Why the work was cancelled. The scope itself lasts until the work really stops. */
   cancellation: Failure | undefined = undefined;
@@ -32,6 +34,7 @@ export abstract class Scope extends TreeNode<Scope> implements TimerTarget {
   /** Made on first use, since an `AbortController` costs more than the rest of a call. */
   get signal(): AbortSignal {
     if (!this.controller) {
+      this.heedsCancel = true;
       this.controller = new AbortController();
       if (this.cancellation) this.controller.abort(this.cancellation.error);
     }

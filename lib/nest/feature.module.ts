@@ -5,10 +5,10 @@ import {
   Inject,
   Module,
 } from '@nestjs/common';
-import { OWNER_TOKEN } from '../core/decorators/ownership.js';
+import { InjectFromModule, OWNER_TOKEN } from '../core/decorators/ownership.js';
 import { policyFields, type PolicyOptions } from '../registry/dependency.options.js';
-import { DependencyRegistry } from '../registry/dependency.registry.js';
 import { optionsOf, parseOptions } from '../support/options.js';
+import { ResilienceInterceptor } from './resilience.interceptor.js';
 
 /** The options of `BreakwaterModule.forFeature`. */
 export type BreakwaterFeatureOptions = Pick<PolicyOptions, 'dependencies'>;
@@ -40,11 +40,11 @@ export class BreakwaterFeatureModule {
   }
 
   constructor(
-    // First, since its name is the remedy when there is no forRoot.
-    @Inject(OWNER_TOKEN) _owner: unknown,
-    @Inject(DependencyRegistry) registry: DependencyRegistry,
+    @InjectFromModule(OWNER_TOKEN) root: ResilienceInterceptor | undefined,
     @Inject(MODULE_OPTIONS_TOKEN) options: unknown,
   ) {
-    registry.table.addFeature(parseOptions(schema, options, 'BreakwaterModule.forFeature').dependencies);
+    const { dependencies } = parseOptions(schema, options, 'BreakwaterModule.forFeature');
+    // A unit test may have no root, or a mock of one.
+    if (root instanceof ResilienceInterceptor) root.table.addFeature(dependencies);
   }
 }

@@ -45,11 +45,15 @@ function problemsOf({ name, methods, layers }: DependencyState, usedNames: strin
   ];
 }
 
-function idleOptions({ policies, switches, critical }: GivenDependency, methods: MethodSpec[]): string[] {
-  return POLICIES.flatMap(({ name, decorator }) => {
-    const hasOptions = Object.keys(policies?.[name] ?? {}).length > 0 && switches?.[name] !== false;
-    const option = hasOptions ? name : name === 'breaker' && critical && 'critical';
-    if (!decorator || !option || methods.some((method) => method.policies[name])) return [];
+/** Options that serve a policy of another name. */
+const SERVES: Record<string, string> = { budget: 'retry', critical: 'breaker' };
+
+function idleOptions({ policies = {}, switches = {}, critical }: GivenDependency, methods: MethodSpec[]): string[] {
+  const tuned = Object.keys(policies).filter((name) => Object.keys(policies[name] ?? {}).length > 0);
+  const given = new Set([...tuned, ...Object.keys(switches), ...(critical ? ['critical'] : [])]);
+  return [...given].flatMap((option) => {
+    const { name = '', decorator } = POLICIES.find((policy) => policy.name === (SERVES[option] ?? option)) ?? {};
+    if (!decorator || switches[name] === false || methods.some((method) => method.policies[name])) return [];
     return `"${option}", but no method with @${decorator}. Add the decorator: the option does nothing, ${UNLESS}.`;
   });
 }

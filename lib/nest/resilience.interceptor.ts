@@ -18,7 +18,10 @@ export class ResilienceInterceptor implements NestInterceptor {
   private readonly methods = new Map<MethodDefinition, WeakMap<object, ProtectedMethod>>();
 
   /** @internal */
-  constructor(private readonly table: DependencyTable) {}
+  constructor(
+    /** @internal */
+    readonly table: DependencyTable,
+  ) {}
 
   /** A decorated route handler comes here through its own wrapper, as any method does, and must get its chain once. */
   intercept(_context: ExecutionContext, next: CallHandler): Observable<unknown> {
@@ -29,7 +32,7 @@ export class ResilienceInterceptor implements NestInterceptor {
   call(definition: MethodDefinition, instance: object, args: unknown[]): unknown {
     const prototype = Object.getPrototypeOf(instance) as object;
     const method = this.methods.get(definition)?.get(prototype) ?? this.resolve(definition, prototype);
-    return method.kind.call(method, instance, args);
+    return method.call(instance, args);
   }
 
   /** @internal */

@@ -28,7 +28,7 @@ export class Configuration {
     if (!isDeepStrictEqual(merged, overlayDependency(feature, features, place))) {
       throw new BreakwaterConfigError(
         place,
-        'another forFeature gives one of these options a different value. Set it in one of them, or in forRoot.',
+        'another forFeature gives one of these options a different value. Set it in only one of them.',
       );
     }
     return new Configuration(defaults, root, merged);

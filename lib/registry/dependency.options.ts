@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { type DependencyRules, ruleFields } from '../classify/rules.js';
 import { type PartitionBy, partitionBySchema } from '../core/decorators/naming.js';
 import type { Policy } from '../core/policy.js';
-import { callback, flag, type Flag, optionsOf, type Schema, switchable } from '../support/options.js';
+import { callback, flag, type Flag, optionsOf, orFlag, type Schema } from '../support/options.js';
 import { type Mode, modeSchema } from './mode.js';
 import { type GivenPartitions, type PartitionsOptions, partitionsSchema } from './partitions.options.js';
 import { type ByPolicy, overlay, POLICIES, schemasFor } from './policies.js';
@@ -47,9 +47,8 @@ export interface GivenPolicies {
   dependencies?: Record<string, GivenDependency | undefined>;
 }
 
-function configuredSchema({ options: { configured }, decorator }: Policy): Schema<object | false> | undefined {
-  if (!configured || !decorator) return configured;
-  return switchable<object>(configured).transform((given) => given ?? false);
+function configuredSchema({ options: { configured }, decorator }: Policy): Schema<object | boolean> | undefined {
+  return configured && decorator ? orFlag<object>(configured) : configured;
 }
 
 export const dependencySchema: Schema<GivenDependency> = optionsOf({
@@ -68,8 +67,9 @@ export const dependencySchema: Schema<GivenDependency> = optionsOf({
     partitionBy,
     partitions,
     rules: Object.fromEntries(rules),
-    policies: Object.fromEntries(policies.filter(([, given]) => given)) as ByPolicy,
-    switches: Object.fromEntries(policies.map(([name, given]) => [name, given !== false])),
+    policies: Object.fromEntries(policies.filter(([, given]) => typeof given !== 'boolean')) as ByPolicy,
+    // Numbers switch nothing on, or one dependency's tuning would defeat a kill switch in the defaults.
+    switches: Object.fromEntries(policies.filter(([, given]) => typeof given === 'boolean')) as Record<string, boolean>,
   };
 });
 

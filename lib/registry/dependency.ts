@@ -112,7 +112,7 @@ export class DependencyState implements StateOwner {
 
   snapshot(): DependencySnapshot {
     const { critical, mode, off } = this.settings;
-    const recent = this.journal.recentOf(this.name);
+    const recent = this.journal.recentOf(this.name, mode === 'observe');
     return {
       name: this.name,
       critical,

@@ -56,8 +56,8 @@ export class Journal implements TimerTarget, ShutdownListener {
     runtime.shutdownListeners.add(this);
   }
 
-  recentOf(dependency: string): Counts | undefined {
-    return this.recent.get(dependency)?.read(this.runtime.clock.now());
+  recentOf(dependency: string, observed: boolean): Counts | undefined {
+    return this.recent.get(keyOf({ dependency, observed }))?.read(this.runtime.clock.now());
   }
 
   onTimer(): void {
@@ -76,8 +76,8 @@ export class Journal implements TimerTarget, ShutdownListener {
     const isNew = !spell.announced.has(given);
     const kind = !isNew || (spell.announced.size < MAX_KINDS && isPlain(given)) ? given : 'other';
     addTo(spell.counts, kind, 1);
-    const recent = this.recent.get(event.dependency) ?? new RecentCounts();
-    this.recent.set(event.dependency, recent);
+    const recent = this.recent.get(keyOf(event)) ?? new RecentCounts();
+    this.recent.set(keyOf(event), recent);
     recent.add(kind, this.runtime.clock.now());
     const isFirst = isNew && spell.announced.size < spell.announced.add(kind).size;
     if (isFirst && ++this.firstLines <= MAX_LINES_PER_PERIOD)
@@ -86,7 +86,7 @@ export class Journal implements TimerTarget, ShutdownListener {
   }
 
   private spellOf({ dependency, observed }: AnyEvent): Spell {
-    const key = observed ? `\0${dependency}` : dependency;
+    const key = keyOf({ dependency, observed });
     let spell = this.spells.get(key);
     if (spell) return spell;
     spell = { dependency, observed: observed === true, announced: new Set(), counts: {}, hasUnlogged: false };
@@ -123,6 +123,11 @@ export class Journal implements TimerTarget, ShutdownListener {
     this.timer = undefined;
     if (this.spells.size > 0) this.startPeriod();
   }
+}
+
+/** What only would have happened is never added to what did. */
+function keyOf({ dependency, observed }: { dependency: string; observed?: boolean }): string {
+  return observed ? `\0${dependency}` : dependency;
 }
 
 function isPlain(kind: string): boolean {

@@ -58,7 +58,7 @@ export interface DependencySnapshot extends AllPolicies<'snapshot'> {
   readonly mode: Mode;
   /** The policies that are switched off, if any are. */
   readonly off?: readonly string[];
-  /** Refusals by their reason, `timeout` and `no-budget`, over the last minute. Absent if there were none. */
+  /** Refusals by their reason, `timeout`, `caller-timeout` and `no-budget`, over the last minute. Absent if there were none. */
   readonly recent?: Readonly<Record<string, number>>;
   /** Present once the dependency has been called with a `partitionBy` key. */
   readonly partitions?: PartitionsSnapshot;

@@ -1,7 +1,9 @@
 import type { Attempt } from '../core/attempt.js';
 import type { Call } from '../core/call.js';
 import type { Callable, Method } from '../core/method.js';
+import { observableKind } from '../core/results/observable.js';
 import type { ResultKind } from '../core/results/result-kind.js';
+import { undecidedKind } from '../core/results/undecided.js';
 import { readOwnKey } from '../repeat-safety/idempotency-key.js';
 import { MethodInterpreter } from '../repeat-safety/interpreter.js';
 import { type MethodPlan, type MethodSpec, planMethod } from './dependency-settings.js';
@@ -24,6 +26,12 @@ export class ProtectedMethod implements Callable {
     this.kind = spec.kind;
     this.plan = state.declare(spec);
     this.method = this.describe();
+  }
+
+  call(instance: unknown, args: unknown[]): unknown {
+    // With no policies to run it again, the body runs once and at once, as it would with no decorators.
+    const isEager = this.kind === observableKind && this.state.mode !== 'enforce';
+    return (isEager ? undecidedKind : this.kind).call(this, instance, args);
   }
 
   prepare(call: Call): void {
@@ -53,6 +61,8 @@ export class ProtectedMethod implements Callable {
       label,
       traits: plan.chain.traits,
       interpreter: new MethodInterpreter(plan.rules, state.historyOf(label)),
+      timers: state.runtime.timers,
+      isEnforced: plan.mode === 'enforce',
       isShadow: false,
       warnOnce: state.warnOnce.bind(state, label),
     };
@@ -66,7 +76,7 @@ export class ProtectedMethod implements Callable {
       return partitionBy && toPartitionKey(partitionBy.apply(call.instance, call.args), this.spec.label);
     } catch (error) {
       if (mode === 'enforce') throw error;
-      warnOfFailure(this.method, error);
+      if (mode === 'observe') warnOfFailure(this.method, 'idempotencyKey or partitionBy');
       return undefined;
     }
   }

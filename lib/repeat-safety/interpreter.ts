@@ -46,8 +46,11 @@ export class MethodInterpreter implements Interpreter {
     return new Failure(failure.error, conclude(attempt, { ...failure.outcome, request, timeout: true }, failure.error));
   }
 
-  isStillArriving(value: unknown): boolean {
-    return hasOpenBody(value);
+  mustNotAbort(value: unknown, attempt: Attempt): boolean {
+    const open = openRequests(attempt);
+    if (hasOpenBody(value) || open.some(({ idempotent, answeredAt }) => !idempotent && answeredAt === undefined))
+      return true;
+    return open.length > 0 && !attempt.call.method.isEnforced;
   }
 
   /** If the caller rolled back while the body ran on, the body's later statements would commit alone. */

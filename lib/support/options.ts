@@ -94,14 +94,27 @@ export function withShorthand<Output>(expand: (value: unknown) => unknown, schem
   return z.preprocess(expand, schema);
 }
 
-/** Lets `true` stand for no options, and gives `undefined` for `false`. Either may be a string. */
+/** Takes a flag in place of the options. A numeric string is left to the schema, for which it may be a time. */
+export function orFlag<Output>(schema: Schema<Output>): Schema<Output | boolean> {
+  return z.unknown().transform((value, context) => {
+    const isWord = typeof value === 'boolean' || (typeof value === 'string' && !/\d/.test(value));
+    const word = isWord ? flag.safeParse(value) : undefined;
+    const result = word?.success ? word : schema.safeParse(value, { reportInput: true });
+    if (result.success) return result.data;
+    for (const issue of result.error.issues) {
+      const isAboutWhole = issue.path.length === 0 && issue.code !== 'unrecognized_keys';
+      context.issues.push({
+        ...issue,
+        message: isAboutWhole ? `${issue.message}, or true or false` : issue.message,
+      } as never);
+    }
+    return z.NEVER;
+  });
+}
+
+/** Lets `true` stand for no options, and gives `undefined` for `false`. */
 export function switchable<Output>(schema: Schema<Output>): Schema<Output | undefined> {
-  const expand = (value: unknown): unknown => {
-    const word = typeof value === 'string' ? value.trim().toLowerCase() : value;
-    if (word === true || word === 'true') return {};
-    return word === false || word === 'false' ? undefined : value;
-  };
-  return withShorthand(expand, z.optional(schema));
+  return orFlag(schema).transform((given) => (given === true ? schema.parse({}) : given || undefined));
 }
 
 export function parseOptions<Output>(schema: Schema<Output>, given: unknown, place: string): Output {

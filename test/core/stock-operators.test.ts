@@ -16,10 +16,12 @@ vi.mock('../../lib/policies/list.js', async (original) => {
 });
 
 /** `execute` would take the functions of a plain object for the user's own, and call them for one call only. */
+const opaque = (stage: object) => Object.assign(Object.create({}), stage);
+
 function subject(style: 'execute', policies: any) {
   const given = Object.entries<any>(policies).map(([name, options]) => [
     name,
-    name in PLACES ? Object.assign(Object.create({}), options) : options,
+    name in PLACES ? opaque(options) : options,
   ]);
   return plainSubject(style, Object.fromEntries(given));
 }
@@ -77,7 +79,7 @@ describe.each(Object.keys(PLACES))('a policy of stock operators (%s)', (place) =
   it('stops an endless synchronous source', async () => {
     const { registry, dep } = await setUp({});
     const values: unknown[] = [];
-    const policies = { ...ALL, [place]: piped(take(2)) };
+    const policies = { ...ALL, [place]: opaque(piped(take(2))) };
     registry.execute('dep', () => range(0, Infinity), policies).subscribe((value) => values.push(value));
     expect([values, dep.bulkhead.active]).toEqual([[0, 1], 0]);
   });

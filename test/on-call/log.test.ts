@@ -1,5 +1,5 @@
 import { ConsoleLogger, Controller, Get, Logger } from '@nestjs/common';
-import { Bulkhead, CircuitHealthIndicator, definePolicy } from 'nestjs-breakwater';
+import { Bulkhead, CircuitHealthIndicator, definePolicy, withCallContext } from 'nestjs-breakwater';
 import { LoggerModule, Logger as PinoLogger } from 'nestjs-pino';
 import { describe, expect, it, vi } from 'vitest';
 import { simulate } from '../fleet/simulation.js';
@@ -37,6 +37,13 @@ describe('the log', () => {
       expect.stringContaining('was denied a retry: the retry budget is empty.'),
       expect.stringContaining('was cut off by its call deadline of 1000 ms.'),
     ]);
+  });
+
+  it('has the calls that a caller’s deadline cut off', async () => {
+    const { call, dep } = await subject('promise', { retry: true });
+    await settle(withCallContext({ timeoutMs: 50 }, () => Promise.all([call(never), call(never)])));
+    expect(ourLogs()).toEqual([expect.stringContaining('was cut off by its caller’s deadline of 50 ms.')]);
+    expect(dep.snapshot().recent).toEqual({ 'caller-timeout': 2 });
   });
 
   it('has one line a minute in an outage, and starts afresh after a quiet minute', async () => {

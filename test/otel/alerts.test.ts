@@ -56,12 +56,12 @@ const CASES: Record<string, { summary: string; labels: object; firing: Series[];
     },
   },
   BreakwaterCallsShed: {
-    summary: '10% of calls to catalog are refused: bulkhead-full.',
-    labels: { severity: 'critical', breakwater_dependency: 'catalog', breakwater_reason: 'bulkhead-full' },
-    firing: [calls(100), refusals(10, 'bulkhead-full'), refusals(1, 'rate-limited')],
+    summary: '10% of calls to catalog are refused: circuit-open.',
+    labels: { severity: 'critical', breakwater_dependency: 'catalog', breakwater_reason: 'circuit-open' },
+    firing: [calls(100), refusals(10, 'circuit-open'), circuit('open', '0x30'), refusals(1, 'rate-limited')],
     quiet: {
       'few are refused': [calls(100), refusals(4, 'bulkhead-full')],
-      'the circuit refuses them': [calls(100), refusals(50, 'circuit-open')],
+      'the whole circuit is open, which has its own alert': [calls(100), refusals(50, 'circuit-open'), circuit('open')],
       'there is hardly any traffic': [calls(3), refusals(1, 'rate-limited')],
     },
   },

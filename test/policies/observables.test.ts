@@ -1,5 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import {
+  breakwaterFetch,
   Bulkhead,
   CircuitBreaker,
   CircuitOpenError,
@@ -37,6 +38,7 @@ import { describe, expect, it, vi } from 'vitest';
 import { bootService } from '../support/app.js';
 import { refused } from '../support/errors.js';
 import { advance, fakeClock, never, settle, sleep, times, track } from '../support/time.js';
+import { startServer } from '../support/server.js';
 
 async function setUp() {
   @Injectable()
@@ -275,5 +277,41 @@ describe('a method with no return type annotation', () => {
     const result = track(withCallContext({ timeoutMs: 20 }, () => service.bare(never)));
     await advance(20);
     expect(result.error).toBeInstanceOf(DeadlineExceededError);
+  });
+});
+
+describe('a subscriber that takes only the first value', () => {
+  @Injectable()
+  class Files {
+    @Deadline(5000)
+    run(body: () => Observable<any>): Observable<any> {
+      return body();
+    }
+  }
+
+  it.each<[string, (response: Response) => unknown, (value: any) => unknown]>([
+    ['the stream itself', ({ body }) => body, (value) => value],
+    ['a member', ({ body }) => ({ name: 'a', stream: body }), (value) => value.stream],
+    ['a member of a list', ({ body }) => ({ files: [{ stream: body }] }), (value) => value.files[0].stream],
+  ])('can read a body that is %s to its end', async (_, wrap, unwrap) => {
+    const { url } = await startServer((response) => response.write('a', () => setTimeout(() => response.end('b'), 30)));
+    const { service } = await bootService(Files);
+    const value = await firstValueFrom(service.run(() => from(breakwaterFetch(url).then(wrap))));
+    expect(await new Response(unwrap(value) as ReadableStream).text()).toBe('ab');
+  });
+
+  it.each([
+    ['POST', 200],
+    ['GET', 'AbortError'],
+  ])('leaves a %s that is in flight to end with %s', async (method, ending) => {
+    const { url } = await startServer((response) => setTimeout(() => response.end(), 30));
+    const { service } = await bootService(Files);
+    const { sent } = await firstValueFrom(service.run(() => of({ sent: breakwaterFetch(url, { method }) })));
+    expect(
+      await sent.then(
+        ({ status }: Response) => status,
+        ({ name }: Error) => name,
+      ),
+    ).toBe(ending);
   });
 });

@@ -1,7 +1,16 @@
 import 'nestjs-breakwater/testing/setup';
 import { Controller, Inject, Injectable, Post, Scope } from '@nestjs/common';
 import { Test, type TestingModuleBuilder } from '@nestjs/testing';
-import { breakwaterFetch, currentCall, Deadline, Dependency, Fallback, Idempotent, Retry } from 'nestjs-breakwater';
+import {
+  breakwaterFetch,
+  currentCall,
+  Deadline,
+  Dependency,
+  Fallback,
+  Idempotent,
+  Retry,
+  BreakwaterModule,
+} from 'nestjs-breakwater';
 import { withPolicies } from 'nestjs-breakwater/testing';
 import { defer, lastValueFrom, type Observable } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
@@ -124,6 +133,13 @@ describe.each(BUILDERS)('a testing module without BreakwaterModule, %s', (_, pre
     const module = await prepare(Test.createTestingModule({ providers })).compile();
     await expect((await module.resolve(Catalog)).promise()).rejects.toThrow('refused');
     expect(load).toHaveBeenCalledTimes(1);
+  });
+
+  it('takes a feature module with settings of its own', async () => {
+    const imports = [BreakwaterModule.forFeature({ dependencies: { catalog: { deadline: '1s' } } })];
+    const providers = [Catalog, { provide: 'load', useValue: () => 'found' }];
+    const module = await prepare(Test.createTestingModule({ imports, providers })).compile();
+    expect(await module.get(Catalog).promise()).toBe('found');
   });
 
   it('runs an @Idempotent route for every request', async () => {

@@ -181,11 +181,12 @@ describe('configuration that does nothing', () => {
     expect(
       await warningsOf({
         defaults: { bulkhead: { limit: 1 } },
-        dependencies: { payments: { deadline: 100, critical: true } },
+        dependencies: { payments: { deadline: 100, hedge: true, critical: true } },
       }),
     ).toEqual([
       expect.stringContaining('The defaults have "bulkhead", but no method with @Bulkhead'),
       expect.stringContaining('Dependency "payments" has "deadline", but no method with @Deadline'),
+      expect.stringContaining('Dependency "payments" has "hedge", but no method with @Hedge'),
       expect.stringContaining('Dependency "payments" has "critical", but no method with @CircuitBreaker'),
     ]);
   });

@@ -8,18 +8,20 @@ import {
   Deadline,
   definePolicy,
   Dependency,
+  Fallback,
   type ExecuteOptions,
   Retry,
   withCallContext,
 } from 'nestjs-breakwater';
 import { BreakwaterOtelModule } from 'nestjs-breakwater/otel';
-import { of } from 'rxjs';
+import { firstValueFrom, from, Observable, of } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { Board, joinFleet } from '../fleet/simulation.js';
 import { startPrometheus } from '../otel/prometheus.js';
 import { boot, bootService, serve } from '../support/app.js';
 import { connectionReset, httpError, refused } from '../support/errors.js';
 import { ourLogs } from '../support/logs.js';
+import { collectGarbage } from '../support/memory.js';
 import { answer, type Reply, reset, startServer } from '../support/server.js';
 import { liveSubject, type Style, STYLES, subject } from '../support/subject.js';
 import { advance, errorOf, fakeClock, sleep, times, track } from '../support/time.js';
@@ -202,7 +204,10 @@ describe('observe mode', () => {
   });
 
   it.each<[ExecuteOptions, RegExp]>([
-    [{ retry: { idempotencyKey: () => undefined } }, /would fail in enforce mode: .*idempotency key is undefined/],
+    [
+      { retry: { idempotencyKey: () => undefined } },
+      /would fail in enforce mode: its idempotencyKey or partitionBy function threw/,
+    ],
     [{ rateLimit: { cost: () => -1 } }, /would fail in enforce mode: .*cost/],
   ])('runs a call whose function in %j fails, and says that enforcing would not', async (policies, line) => {
     const { call } = await subject('promise', policies, OBSERVE);
@@ -285,5 +290,119 @@ describe('observe mode', () => {
       ['observe', 0],
       [undefined, 0],
     ]);
+  });
+});
+
+describe.each(['observe', 'off'])('an Observable method, in mode %s', (mode) => {
+  @Injectable()
+  class Client {
+    @Retry()
+    run(body: () => Observable<any>): Observable<any> {
+      return body();
+    }
+  }
+
+  it.each([0, 1, 2])('runs its body once, as with no decorators, for %d subscribers', async (subscribers) => {
+    const { service } = await bootService(Client, { defaults: { mode } });
+    const body = vi.fn(() => from(sleep(5).then(() => 'done')));
+    for (const round of [1, 2]) {
+      const result = service.run(body);
+      expect(await Promise.all(times(subscribers, () => firstValueFrom(result)))).toEqual(
+        times(subscribers, () => 'done'),
+      );
+      expect(body).toHaveBeenCalledTimes(round);
+    }
+  });
+
+  it('leaves its requests alone once it has answered', async () => {
+    const { url } = await startServer(slowly(30));
+    const { service } = await bootService(Client, { defaults: { mode } });
+    const { background } = await firstValueFrom(service.run(() => of({ background: breakwaterFetch(url) })));
+    expect(await (await background).text()).toBe('late');
+  });
+});
+
+describe('nested calls in observe mode', () => {
+  @Injectable()
+  class Page {
+    @Deadline(100)
+    @Retry('page', { idempotent: true })
+    @CircuitBreaker({ minCalls: 2 })
+    async render(part: 'optional' | 'required', work: () => unknown) {
+      return this[part](work);
+    }
+
+    @Deadline(20)
+    @Fallback(() => [])
+    async optional(work: () => unknown) {
+      return work();
+    }
+
+    @Retry('part')
+    async required(work: () => unknown) {
+      return work();
+    }
+  }
+
+  it.each([
+    ['an error', fail(refused())],
+    ['a wait', () => sleep(500)],
+  ])('do not hold %s against the outer call that a fallback would have covered', async (_, work) => {
+    const { service, registry, events } = await bootService(Page, OBSERVE);
+    fakeClock();
+    times(5, () => track(service.render('optional', work)));
+    await advance(1000);
+    expect(events.filter(({ dependency }) => dependency === 'page')).toEqual([]);
+    expect(registry.snapshot().page!.breaker).toEqual({ state: 'closed', calls: 0, failures: 0 });
+  });
+
+  it('report one retry, and pass a lower layer’s ban up', async () => {
+    const { service, registry, events } = await bootService(Page, {
+      defaults: { mode: 'observe', budget: { capacity: 1 } },
+    });
+    for (let n = 0; n < 2; n++) await errorOf(service.render('required', fail(refused())));
+    expect(events.map(({ dependency, type, reason }: any) => [dependency, reason ?? type])).toEqual([
+      ['part', 'retry'],
+      ['part', 'budget'],
+      ['page', 'pushback'],
+    ]);
+    expect(registry.snapshot().page!.breaker.failures).toBe(1);
+  });
+});
+
+describe('a shadow', () => {
+  it('keeps its slot past the deadline if the work would have', async () => {
+    const { call, eventsOf, dep } = await subject(
+      'promise',
+      { deadline: 30, bulkhead: { limit: 2, queue: 0 } },
+      OBSERVE,
+    );
+    for (let n = 0; n < 10; n++) await (track(call(() => sleep(600))), advance(50));
+    expect([eventsOf('deadline').length, eventsOf('refused').length]).toEqual([2, 8]);
+    await advance(600);
+    expect(dep.bulkhead.active).toBe(0);
+  });
+
+  it('that is queued holds no result, and does not keep the process alive', async () => {
+    const { call, dep } = await liveSubject(
+      'promise',
+      { deadline: 60_000, rateLimit: { limit: 1, windowMs: 10_000 } },
+      OBSERVE,
+    );
+    const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout').length;
+    const before = timers();
+    const results = await Promise.all(times(3, () => call(() => ({})).then((result) => new WeakRef(result))));
+    await sleep(1);
+    await collectGarbage();
+    expect([dep.rateLimit.queued, timers() <= before]).toEqual([2, true]);
+    expect(results.map((result) => result.deref())).toEqual([undefined, undefined, undefined]);
+  });
+
+  it('is not counted among what really happened', async () => {
+    const { call, dep, registry } = await subject('promise', { bulkhead: { limit: 1, queue: 0 } }, OBSERVE);
+    await Promise.all(times(3, () => call(() => 1)));
+    expect(dep.snapshot().recent).toEqual({ 'bulkhead-full': 2 });
+    registry.configure('dep', { mode: 'enforce' });
+    expect(dep.snapshot().recent).toBeUndefined();
   });
 });

@@ -123,6 +123,21 @@ describe('one policy switched off', () => {
     },
   );
 
+  it.each([{ limit: '' }, { limit: 1 }])('is not switched on by one dependency’s %j', async (bulkhead) => {
+    const { dep } = await subject(
+      'promise',
+      { bulkhead: true },
+      { defaults: { bulkhead: 'off' as any }, dependencies: { dep: { bulkhead } } },
+    );
+    expect(dep.snapshot().off).toEqual(['bulkhead']);
+  });
+
+  it('says that it takes a flag', async () => {
+    await expect(subject('promise', {}, { defaults: { breaker: 'maybe' as any } })).rejects.toThrow(
+      `"defaults.breaker" is 'maybe', but must be an object of options, or true or false.`,
+    );
+  });
+
   it('leaves the others on, and keeps its own numbers for later', async () => {
     const options = { dependencies: { dep: { retry: { attempts: 5 } } } };
     const { call, registry } = await subject('promise', { retry: true, deadline: 1000 }, options);

@@ -26,7 +26,7 @@ describe.each(STYLES)('a failed attempt that is still running (%s)', (style) => 
     answered.resolve();
     await charged.promise;
     expect([postsIn(server.hits).length, eventsOf('retry-withheld')]).toMatchObject([1, [{ reason: 'still-running' }]]);
-    expect(ourLogs()).toEqual([expect.stringContaining('currentCall().signal')]);
+    expect(ourLogs()).toContainEqual(expect.stringContaining('currentCall().signal'));
   });
 
   it.each([

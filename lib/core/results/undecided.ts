@@ -31,6 +31,8 @@ class FirstCall extends Subscription implements Observer<unknown> {
   private ending: Notice | undefined = undefined;
   private claimed = false;
   private ran = false;
+  /** What the body returned, if its later subscribers must share it. */
+  private shared: unknown = undefined;
 
   constructor(
     private readonly method: Callable,
@@ -46,6 +48,7 @@ class FirstCall extends Subscription implements Observer<unknown> {
     const source = new Observable((subscriber) => this.serve(subscriber));
     const parked = this.call.lastAttempt?.parked;
     if (parked) return isAsyncGenerator(parked.result) ? this.iterate() : source;
+    if (this.method.kind === observableKind) return source;
     if (this.method.kind !== promiseKind)
       return undecidedResult(
         source,
@@ -75,6 +78,7 @@ class FirstCall extends Subscription implements Observer<unknown> {
   private read(result: unknown, sink: ResultSink): void {
     const { method, call } = this;
     this.ran = true;
+    if (!call.method.isEnforced) this.shared = result;
     // Another method's undecided result says nothing about this one.
     if (isObservable(result) && isUndecided(result)) return readResult(result, sink);
     const kind = isObservable(result) ? observableKind : isAsyncGenerator(result) ? streamKind : promiseKind;
@@ -98,7 +102,8 @@ class FirstCall extends Subscription implements Observer<unknown> {
     // An Observable method is cold, and a refused call never ran. A Promise's result is only read again.
     const wasRefused = method.kind === undecidedKind && this.ending !== undefined && !this.ran;
     if (claimed && (method.kind === observableKind || wasRefused)) {
-      return void observableKind.call(method, this.instance, this.args).subscribe(subscriber);
+      const again = this.shared === undefined ? method : returning(method, this.shared);
+      return void observableKind.call(again, this.instance, this.args).subscribe(subscriber);
     }
     if (!claimed) subscriber.add(this);
     this.follow(subscriber);
@@ -115,4 +120,15 @@ class FirstCall extends Subscription implements Observer<unknown> {
     this.unsubscribe();
     this.observers.forEach(ending);
   }
+}
+
+/** The same method, with a body that has run already. */
+function returning(callable: Callable, result: unknown): Callable {
+  return {
+    method: callable.method,
+    kind: callable.kind,
+    prepare: (call) => callable.prepare(call),
+    injectedFault: () => undefined,
+    invoke: () => result,
+  };
 }

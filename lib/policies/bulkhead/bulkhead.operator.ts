@@ -113,7 +113,7 @@ class QueuedAttempt extends Ticket implements TimerTarget, Unsubscribable {
     const waitMs = bulkhead.settings.maxWaitMs ?? this.affordableWaitMs();
     const hasPlace = waitMs > 0 && (hog ? bulkhead.hold(this, hog) : bulkhead.enqueue(this, outer));
     if (!hasPlace) return this.refuse(waitMs > 0 ? 'no place for it in the queue' : 'no time to wait');
-    this.timer = this.execution.call.method.runtime.timers.set(waitMs, this);
+    this.timer = this.execution.call.method.timers.set(waitMs, this);
     this.downstream.add(this);
   }
 

@@ -6,3 +6,9 @@ export interface DeadlineEvent extends CallEventSource {
   readonly limit: 'call' | 'attempt' | 'first' | 'idle';
   readonly ms: number;
 }
+
+/** The deadline of the request, or of the `withCallContext`, that the call runs in ran out. */
+export interface CallerDeadlineEvent extends CallEventSource {
+  readonly type: 'caller-deadline';
+  readonly ms: number;
+}

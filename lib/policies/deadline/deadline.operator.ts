@@ -4,7 +4,7 @@ import type { Execution } from '../../core/execution.js';
 import type { Failure } from '../../core/outcome.js';
 import type { Stage } from '../../core/policy.js';
 import { connect, onSubscribe } from '../../core/source.js';
-import type { DeadlineEvent } from './deadline.events.js';
+import type { CallerDeadlineEvent, DeadlineEvent } from './deadline.events.js';
 import type { DeadlineSettings } from './deadline.options.js';
 import { limitStalls } from './stalled-body.js';
 import { Watchdog } from './watchdog.js';
@@ -29,7 +29,7 @@ export function deadlineStage(settings: DeadlineSettings): Stage {
         const { call } = execution;
         const refusal = execution.cancellation ?? refuseIfLate(execution);
         if (refusal) return downstream.error(refusal);
-        if (ms !== undefined && !call.limit) call.setLimit(ms, 'declared', call.method.runtime.timers, call.now());
+        if (ms !== undefined && !call.limit) call.setLimit(ms, 'declared', call.method.timers, call.now());
         call.failOnCancel(downstream);
         connect(next, execution, downstream);
       }),
@@ -41,7 +41,7 @@ export function deadlineStage(settings: DeadlineSettings): Stage {
 
     // From here, so that time in a queue is not held against the dependency.
     beforeAttempt(attempt): void {
-      const { timers } = attempt.call.method.runtime;
+      const { timers } = attempt.call.method;
       if (attemptMs !== undefined) attempt.setLimit(attemptMs, 'declared', timers, attempt.startedAt);
       if ((firstMs ?? idleMs) !== undefined) attempt.pace = new Watchdog(attempt, firstMs, idleMs);
     },
@@ -54,6 +54,12 @@ export function deadlineStage(settings: DeadlineSettings): Stage {
     onTimeout(call, scope): void {
       const limit = scope === call ? 'call' : 'attempt';
       const event: EventDetail<DeadlineEvent> = { type: 'deadline', limit, ms: scope.limit?.ms ?? 0 };
+      call.emit(event);
+    },
+
+    onCancel(call, { outcome: { expired, kind } }): void {
+      if (!expired || expired.source === 'declared' || kind === 'cancelled' || call.method.isShadow) return;
+      const event: EventDetail<CallerDeadlineEvent> = { type: 'caller-deadline', ms: expired.ms };
       call.emit(event);
     },
   };

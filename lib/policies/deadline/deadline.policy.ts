@@ -1,7 +1,7 @@
 import type { Policy, PolicyOf } from '../../core/policy.js';
 import { toSeconds } from '../../core/policy-metrics.js';
 import { type Numeric, switchable } from '../../support/options.js';
-import type { DeadlineEvent } from './deadline.events.js';
+import type { CallerDeadlineEvent, DeadlineEvent } from './deadline.events.js';
 import { deadlineStage } from './deadline.operator.js';
 import { type DeadlineOptions, deadlineSchema, type DeadlineSettings, resolveDeadline } from './deadline.options.js';
 
@@ -17,7 +17,7 @@ export const deadlinePolicy: Policy<{
     /** A bare number is `ms`. */
     deadline?: DeadlineOptions | Numeric | boolean;
   };
-  event: DeadlineEvent;
+  event: DeadlineEvent | CallerDeadlineEvent;
   refusal: 'no-time';
   callOutcome: 'deadline';
   errorCode: 'DEADLINE_EXCEEDED';
@@ -36,6 +36,11 @@ export const deadlinePolicy: Policy<{
         event: 'deadline',
         kind: () => 'timeout',
         say: ({ limit, ms }: DeadlineEvent) => `cut off by its ${limit} deadline of ${ms} ms`,
+      },
+      {
+        event: 'caller-deadline',
+        kind: () => 'caller-timeout',
+        say: ({ ms }: CallerDeadlineEvent) => `cut off by its caller’s deadline of ${ms} ms`,
       },
     ],
     counters: [

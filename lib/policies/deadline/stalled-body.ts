@@ -94,7 +94,7 @@ function readWithin(reader: ReadableStreamDefaultReader, { idleMs, method }: Wat
       reader.cancel(error).catch(() => undefined);
     };
     // After the sockets have been read, in case it was this process that stalled.
-    const timer = method.runtime.timers.set(idleMs, { onTimer: () => (immediate = setImmediate(giveUp)) });
+    const timer = method.timers.set(idleMs, { onTimer: () => (immediate = setImmediate(giveUp)) });
     void reader
       .read()
       .then(resolve, reject)

@@ -47,6 +47,6 @@ export class Watchdog extends Scope implements Pace {
 
   private watch(ms: number | undefined): void {
     const { call } = this.attempt;
-    if (ms !== undefined) this.setLimit(ms, 'declared', call.method.runtime.timers, call.now());
+    if (ms !== undefined) this.setLimit(ms, 'declared', call.method.timers, call.now());
   }
 }

@@ -10,7 +10,7 @@ import {
   type FallbackSettings,
 } from './fallback.options.js';
 
-const noOptions = z.strictObject({}, 'true or false');
+const noOptions = z.strictObject({}, 'left out');
 const labels = ({ reason }: FallbackWithheldEvent): Labels => ({ reason });
 
 export const fallbackPolicy: Policy<{

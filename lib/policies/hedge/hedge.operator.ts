@@ -160,7 +160,7 @@ export class Race implements TimerTarget, Unsubscribable {
     const delayMs = this.plan.delayMs ?? this.plan.latencies.p95;
     if (delayMs === undefined) return;
     this.delayMs = Math.ceil(delayMs);
-    this.timer = this.execution.call.method.runtime.timers.set(this.delayMs, this);
+    this.timer = this.execution.call.method.timers.set(this.delayMs, this);
   }
 
   /** A hedge never waits in a queue, probes a circuit, or shares what only one attempt can use. */

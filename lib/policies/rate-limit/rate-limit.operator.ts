@@ -194,7 +194,7 @@ class QueuedAttempt extends Waiter implements TimerTarget, Unsubscribable {
   }
 
   private wakeIn(ms: number): void {
-    this.timer = this.passage.execution.call.method.runtime.timers.set(ms, this);
+    this.timer = this.passage.execution.call.method.timers.set(ms, this);
   }
 
   /** On a fresh stack, and in the caller's own context. */

@@ -28,6 +28,7 @@ export const POLICY_NAME = 'rateLimit';
 /** Every dependency and partition has one, so the limiter itself is made on first use. */
 export class RateLimitState implements RateLimitHandle, TimerTarget {
   private made: Limiter | undefined = undefined;
+  private madeToObserve = false;
   private called = false;
   private retained = false;
 
@@ -75,6 +76,8 @@ export class RateLimitState implements RateLimitHandle, TimerTarget {
 
   configure(settings: RateLimitSettings): void {
     this.settings = settings;
+    // One that observes has no link to the fleet, and no timer that keeps the process alive.
+    if (this.madeToObserve !== this.host.observed) this.made = undefined;
     this.made?.configure(settings);
   }
 
@@ -103,10 +106,11 @@ export class RateLimitState implements RateLimitHandle, TimerTarget {
   private makeLimiter(): Limiter {
     const { host } = this;
     const { dependency, partition, runtime, whole = this } = host;
-    const link = runtime.replicaLinks.get(POLICY_NAME) as FleetLink | undefined;
+    const observed = (this.madeToObserve = host.observed);
+    const link = observed ? undefined : (runtime.replicaLinks.get(POLICY_NAME) as FleetLink | undefined);
     this.called = whole.called = true;
     return new Limiter(this.settings, {
-      timers: runtime.timers,
+      timers: observed ? runtime.backgroundTimers : runtime.timers,
       fleet: link && { link, key: JSON.stringify([dependency, partition]) },
       onPause: (ms) => host.emit<RateLimitPauseEvent>({ type: 'rate-limit-pause', ms }),
       onUse: () => void (partition !== undefined && !this.retained && this.onTimer()),

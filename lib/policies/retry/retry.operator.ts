@@ -31,7 +31,7 @@ export function retryStage(settings: RetrySettings): Stage {
       execution.attached<FailedTry>(settings)?.onRetryStart();
       expectPayloads(attempt);
     },
-    traits: { ...traits, repeats: true },
+    traits: { ...traits, repeats: true, readsValues: settings.whenResult !== undefined },
     keyOf,
   };
 }

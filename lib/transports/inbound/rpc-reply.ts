@@ -28,7 +28,7 @@ function concealed(error: unknown): Shape {
   return INTERNAL_ERROR_REPLY;
 }
 
-/** All that another process may learn of a policy's error. Its own `message` is for this one's logs. */
+/** All that another process may learn of a policy's error. */
 export function policyReply(error: PolicyError): Shape {
   return { status: INTERNAL_ERROR_REPLY.status, ...(error.getResponse() as Shape) };
 }

@@ -1,0 +1,96 @@
+import { Observable, type Observer } from 'rxjs';
+import type { Attempt } from '../core/attempt.js';
+import type { ResultSink } from '../core/results/result-kind.js';
+import type { Timer, TimerTarget } from '../support/timers.js';
+
+type Sink = Observer<unknown>;
+
+/** Something that the real attempt did, `afterMs` into its run. */
+interface Step {
+  readonly afterMs: number;
+  repeat(sink: Sink): void;
+}
+
+/** The body of a shadow: it repeats a real attempt's first value and its end, as late as the shadow started. */
+export class Replay implements TimerTarget {
+  /** The shadow's, once it has started. */
+  attempt: Attempt | undefined = undefined;
+
+  private sink: Sink | undefined = undefined;
+  private readonly steps: Step[] = [];
+  private timer: Timer | undefined = undefined;
+
+  constructor(private readonly real: Attempt) {
+    real.pace = { pause: () => this.attempt?.pace?.pause(), resume: () => this.attempt?.pace?.resume() };
+  }
+
+  get running(): Attempt | undefined {
+    return this.attempt?.working && !this.attempt.cancellation ? this.attempt : undefined;
+  }
+
+  playTo(sink: ResultSink): void {
+    this.attempt = sink.attempt;
+    // Work that would have ignored its cancellation would have kept its slot.
+    sink.addSlowToStop({ unsubscribe: () => this.real.heedsCancel && this.release()?.complete() });
+    this.play(sink);
+  }
+
+  /** For a shadow that is parked, and starts again. */
+  toObservable(): Observable<unknown> {
+    this.release();
+    return new Observable((subscriber) => {
+      this.play(subscriber);
+      return () => this.release();
+    });
+  }
+
+  giveFirst(value: unknown): void {
+    this.add((sink) => {
+      const attempt = this.attempt as Attempt;
+      attempt.isStream = this.real.isStream;
+      sink.next(value);
+      if (this.lagMs <= 0) return;
+      // The real stream's pace says nothing of one that started later.
+      attempt.pace?.pause();
+      attempt.pace = undefined;
+    });
+  }
+
+  end(repeat: Step['repeat']): void {
+    this.add(() => repeat(this.release() as Sink));
+  }
+
+  onTimer(): void {
+    const { steps, attempt } = this;
+    this.timer?.cancel();
+    for (let step = steps[0]; step && attempt && this.sink; step = steps[0]) {
+      const { call } = attempt;
+      const waitMs = this.lagMs > 0 ? Math.ceil(attempt.startedAt + step.afterMs - call.now()) : 0;
+      if (waitMs > 0) return void (this.timer = call.method.timers.set(waitMs, this));
+      const { sink } = this;
+      steps.shift();
+      call.resume(() => step.repeat(sink));
+    }
+  }
+
+  private get lagMs(): number {
+    return Math.floor((this.attempt?.startedAt ?? 0) - this.real.startedAt);
+  }
+
+  private play(sink: Sink): void {
+    this.sink = sink;
+    this.onTimer();
+  }
+
+  private release(): Sink | undefined {
+    const { sink } = this;
+    this.sink = undefined;
+    this.timer?.cancel();
+    return sink;
+  }
+
+  private add(repeat: Step['repeat']): void {
+    this.steps.push({ afterMs: this.real.call.now() - this.real.startedAt, repeat });
+    this.onTimer();
+  }
+}
