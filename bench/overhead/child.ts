@@ -1,29 +1,12 @@
-import { type ChildProcess, fork } from 'node:child_process';
-import { once } from 'node:events';
+import { execFile } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 
-/** Starts a script beside this one, and waits for its first message. */
-export async function startChild<Message>(script: string, ...args: string[]): Promise<[Message, ChildProcess]> {
-  const child = fork(new URL(script, import.meta.url), args, { execArgv: ['--expose-gc'] });
-  const died = once(child, 'exit').then(([code]) =>
-    Promise.reject(new Error(`${script} ${args[0]} exited with ${code}`)),
-  );
-  const [message] = await Promise.race([once(child, 'message'), died]);
-  return [message as Message, child];
-}
+const TIMEOUT_MS = 300_000;
 
-export async function stopChild(child: ChildProcess): Promise<void> {
-  if (child.kill()) await once(child, 'exit');
-}
-
-/** Runs a script in a process of its own, for the one result that it sends. */
+/** Runs a script of this folder in a fresh process of the same Node, and gives the JSON that it prints. */
 export async function measureIn<Result>(script: string, ...args: string[]): Promise<Result> {
-  const [result, child] = await startChild<Result>(script, ...args);
-  await stopChild(child);
-  return result;
-}
-
-/** Sends a child's result. It then lives until its parent stops it or goes away. */
-export function sendToParent(result: object | number): void {
-  process.once('disconnect', () => process.exit());
-  process.send?.(result);
+  const command = ['--expose-gc', fileURLToPath(new URL(script, import.meta.url)), ...args];
+  const { stdout } = await promisify(execFile)(process.execPath, command, { timeout: TIMEOUT_MS });
+  return JSON.parse(stdout) as Result;
 }

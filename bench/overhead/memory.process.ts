@@ -1,8 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { median } from '../support/statistics.js';
-import { sendToParent } from './child.js';
-import { startOurs } from './ours.js';
-import { collectGarbage, LIMIT } from './settings.js';
+import { LIMIT } from './settings.js';
+import { startApp } from './subjects/app.js';
 
 export interface MemoryResult {
   readonly bytesPerQueuedCall: number;
@@ -12,7 +11,15 @@ export interface MemoryResult {
   readonly growthOverMillionBytes: number;
 }
 
-const { client, registry } = await startOurs({ defaults: { bulkhead: { queue: 100_000, maxWaitMs: 60_000 } } });
+const { client, registry } = await startApp({ bulkhead: { limit: LIMIT, queue: 100_000, maxWaitMs: 60_000 } });
+
+/** Gives the bytes that are left on the heap. */
+function collectGarbage(): number {
+  if (!globalThis.gc) throw new Error('Run with --expose-gc.');
+  globalThis.gc();
+  globalThis.gc();
+  return process.memoryUsage().heapUsed;
+}
 
 /** Fills every slot, queues `count` calls behind them, calls `whileQueued`, and drains them all. */
 async function queueAndDrain(count: number, whileQueued?: () => void): Promise<void> {
@@ -56,4 +63,4 @@ const result: MemoryResult = {
   perCallOf10k: await microsecondsPerCall(10_000),
   perCallOf100k: await microsecondsPerCall(100_000),
 };
-sendToParent(result);
+console.log(JSON.stringify(result));

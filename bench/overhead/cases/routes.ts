@@ -1,0 +1,37 @@
+import { type Case, type Contender, OVER_HTTP, type Subject } from '../case.js';
+import { redisUnavailable } from '../helpers/redis.js';
+import { SIZES } from '../settings.js';
+import type * as Routes from '../subjects/route.js';
+
+function route(name: string, label: string, prepare: (routes: typeof Routes) => Promise<Subject>): Contender {
+  return {
+    name: name.toLowerCase(),
+    label,
+    pace: OVER_HTTP,
+    prepare: async () => prepare(await import('../subjects/route.js')),
+  };
+}
+
+export const ROUTES = (['Express', 'Fastify'] as const).map((platform): Case => ({
+  ...route(platform, `An undecorated route on ${platform}`, (routes) => routes.undecoratedRoute(platform, 'module')),
+  against: [
+    { ...route(`bare-${platform}`, 'no module', (routes) => routes.undecoratedRoute(platform, 'plain')), target: 1.05 },
+    route(`context-${platform}`, 'a bare `AsyncLocalStorage`', (routes) =>
+      routes.undecoratedRoute(platform, 'context'),
+    ),
+  ],
+}));
+
+export const IDEMPOTENT = SIZES.flatMap(({ name, label, bytes }) =>
+  (['memory', 'Redis'] as const).flatMap((store) =>
+    (['first', 'replay'] as const).map((run): Case => ({
+      ...route(
+        `${store}-${run}-${name}`,
+        `\`@Idempotent\`, ${store} store, ${label} each way, ${run === 'first' ? 'first run' : run}`,
+        (routes) => routes.echoRoute(bytes, store, run === 'replay'),
+      ),
+      ...(store === 'Redis' && { unavailable: redisUnavailable }),
+      against: [route(`bare-echo-${name}`, 'no module', (routes) => routes.echoRoute(bytes))],
+    })),
+  ),
+);
