@@ -15,7 +15,7 @@ export interface Arguments {
 const USAGE = `Usage: npm run bench -- [part or case...] [--rounds N] [--scale X]
 
   --rounds N  Fresh processes for each contender. Default: 3.
-  --scale X   Multiplies the time that each one runs for. Default: 1.
+  --scale X   Multiplies how long each one warms up and runs. Default: 1.
 
 Parts, and their cases. A case that is named runs against its baseline alone. Default: all.
 ${Object.entries(PARTS)

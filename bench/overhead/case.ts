@@ -12,16 +12,26 @@ export interface Subject {
   check?(callsMade: number): void | Promise<void>;
 }
 
-/** The CPU time to spend on each phase, and the most calls that either may make. */
-export interface Pace {
-  readonly warmUpMs: number;
-  readonly measureMs: number;
-  readonly maxCalls: number;
+/** It ends at whichever limit comes first. */
+export interface Phase {
+  readonly calls: number;
+  readonly cpuMs: number;
 }
 
-export const IN_PROCESS: Pace = { warmUpMs: 400, measureMs: 400, maxCalls: 20_000_000 };
-/** Far more code has to be compiled before the cost settles. */
-export const OVER_HTTP: Pace = { warmUpMs: 1400, measureMs: 800, maxCalls: 200_000 };
+/** V8 optimises code by how often it has run, so a warm-up normally ends by its calls, the same for both sides. */
+export interface Pace {
+  readonly warmUp: Phase;
+  readonly measure: Phase;
+}
+
+export const IN_PROCESS: Pace = { warmUp: { calls: 200_000, cpuMs: 1500 }, measure: { calls: 5_000_000, cpuMs: 400 } };
+const OVER_HTTP: Pace = { warmUp: { calls: 8000, cpuMs: 4000 }, measure: { calls: 20_000, cpuMs: 800 } };
+const LARGE_BODIES: Pace = { warmUp: { calls: AT_ONCE, cpuMs: 1000 }, measure: { calls: 500, cpuMs: 800 } };
+
+/** With a large body the time goes to native code, which needs little warming. */
+export function overHttp(bytes = 0): Pace {
+  return bytes < 100_000 ? OVER_HTTP : LARGE_BODIES;
+}
 
 /** One thing that is measured, in a process of its own. */
 export interface Contender {

@@ -1,15 +1,10 @@
 import { setImmediate } from 'node:timers/promises';
 import { named } from '../support/arguments.js';
-import { IN_PROCESS, type Pace, type Subject } from './case.js';
+import { IN_PROCESS, type Pace, type Phase, type Subject } from './case.js';
 import { CONTENDERS } from './cases/index.js';
 
 /** A batch grows until it takes this long, so that starting it and reading the clock cost next to nothing. */
 const BATCH_MS = 10;
-
-interface Timing {
-  readonly calls: number;
-  readonly cpuMs: number;
-}
 
 /** Of every thread, so the collector's work counts. */
 function cpuMs(): number {
@@ -21,7 +16,7 @@ let batchSize = 0;
 let callsMade = 0;
 
 /** Runs at least one batch. Each includes the turn of the event loop that tidies up after it. */
-async function time(subject: Subject, forCpuMs: number, maxCalls: number): Promise<Timing> {
+async function time(subject: Subject, limit: Phase, scale = 1): Promise<Phase> {
   batchSize ||= subject.atOnce;
   const startedAt = cpuMs();
   let now = startedAt;
@@ -33,20 +28,22 @@ async function time(subject: Subject, forCpuMs: number, maxCalls: number): Promi
     now = cpuMs();
     calls += batchSize;
     if (now - batchStartedAt < BATCH_MS) batchSize *= 2;
-  } while (now - startedAt < forCpuMs && calls + batchSize <= maxCalls);
+  } while (now - startedAt < limit.cpuMs * scale && calls < limit.calls * scale);
   callsMade += calls;
   return { calls, cpuMs: now - startedAt };
 }
 
-async function timeWhenWarm(subject: Subject, pace: Pace, scale: number): Promise<Timing> {
-  await time(subject, pace.warmUpMs * scale, pace.maxCalls);
-  return time(subject, pace.measureMs * scale, pace.maxCalls);
+async function timeWhenWarm(subject: Subject, pace: Pace, scale: number): Promise<Phase> {
+  await time(subject, pace.warmUp, scale);
+  return time(subject, pace.measure, scale);
 }
 
 const [name = '', scale = '1'] = process.argv.slice(2);
 const { prepare, pace = IN_PROCESS } = named('contender', CONTENDERS, name);
 const subject = await prepare();
-const timing = await (pace === 'cold' ? time(subject, 0, 1) : timeWhenWarm(subject, pace, Number(scale)));
+const timing = await (pace === 'cold'
+  ? time(subject, { calls: 1, cpuMs: 0 })
+  : timeWhenWarm(subject, pace, Number(scale)));
 await subject.check?.(callsMade);
 
 // Microseconds per call. Exiting also ends the helpers.

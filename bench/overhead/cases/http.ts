@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { Agent } from 'node:http';
-import { callers, type Case, OVER_HTTP, type Subject } from '../case.js';
+import { callers, type Case, overHttp, type Subject } from '../case.js';
 import { startHelper } from '../helpers/helper.js';
 import type { ServerReport } from '../helpers/server.process.js';
 import { AT_ONCE, documentOf, LOOPBACK, TIMEOUT_MS } from '../settings.js';
@@ -77,13 +77,13 @@ export const HTTP = (['fetch', 'axios'] as const).flatMap((client) =>
   EXCHANGES.map((exchange): Case => ({
     name: `${client}-${exchange.name}`,
     label: `\`${client === 'fetch' ? 'breakwaterFetch' : 'breakwaterAxios'}\` in four decorators, ${exchange.label}`,
-    pace: OVER_HTTP,
+    pace: overHttp(exchange.bytes),
     prepare: () => prepare(client, exchange, true),
     against: [
       {
         name: `bare-${client}-${exchange.name}`,
         label: `${client} with a timeout signal`,
-        pace: OVER_HTTP,
+        pace: overHttp(exchange.bytes),
         prepare: () => prepare(client, exchange, false),
         target: 1.1,
       },

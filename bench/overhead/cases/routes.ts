@@ -1,13 +1,18 @@
-import { type Case, type Contender, OVER_HTTP, type Subject } from '../case.js';
+import { type Case, type Contender, overHttp, type Subject } from '../case.js';
 import { redisUnavailable } from '../helpers/redis.js';
 import { SIZES } from '../settings.js';
 import type * as Routes from '../subjects/route.js';
 
-function route(name: string, label: string, prepare: (routes: typeof Routes) => Promise<Subject>): Contender {
+function route(
+  name: string,
+  label: string,
+  prepare: (routes: typeof Routes) => Promise<Subject>,
+  bytes?: number,
+): Contender {
   return {
     name: name.toLowerCase(),
     label,
-    pace: OVER_HTTP,
+    pace: overHttp(bytes),
     prepare: async () => prepare(await import('../subjects/route.js')),
   };
 }
@@ -29,9 +34,10 @@ export const IDEMPOTENT = SIZES.flatMap(({ name, label, bytes }) =>
         `${store}-${run}-${name}`,
         `\`@Idempotent\`, ${store} store, ${label} each way, ${run === 'first' ? 'first run' : run}`,
         (routes) => routes.echoRoute(bytes, store, run === 'replay'),
+        bytes,
       ),
       ...(store === 'Redis' && { unavailable: redisUnavailable }),
-      against: [route(`bare-echo-${name}`, 'no module', (routes) => routes.echoRoute(bytes))],
+      against: [route(`bare-echo-${name}`, 'no module', (routes) => routes.echoRoute(bytes), bytes)],
     })),
   ),
 );
