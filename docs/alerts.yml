@@ -37,7 +37,7 @@ groups:
           (sum by (job, breakwater_dependency) (rate(breakwater_calls_total[5m])) > 0.1)
           > 0.05
           unless on (job, breakwater_dependency)
-          (breakwater_circuit_state{breakwater_state=~"open|half-open", breakwater_mode!="observe"} > 0)
+          sum by (job, breakwater_dependency) (breakwater_circuit_state{breakwater_state=~"open|half-open", breakwater_mode!="observe"}) > 0
         for: 5m
         labels:
           severity: critical

@@ -26,7 +26,8 @@ import { Application } from './application.js';
 import { OWNER_TOKEN } from '../core/decorators/ownership.js';
 import {
   type BreakwaterFeatureAsyncOptions,
-  BreakwaterFeatureModule,
+  asyncFeatureModule,
+  featureModule,
   type BreakwaterFeatureOptions,
 } from './feature.module.js';
 import { warnOfIdleOptions } from './idle-options.js';
@@ -118,11 +119,11 @@ export class BreakwaterModule
 
   /** A feature module's own settings. They overrule the decorators, and `forRoot`'s `dependencies` overrule them. */
   static forFeature(options: BreakwaterFeatureOptions): DynamicModule {
-    return BreakwaterFeatureModule.of(options);
+    return featureModule(options);
   }
 
   static forFeatureAsync(options: BreakwaterFeatureAsyncOptions): DynamicModule {
-    return BreakwaterFeatureModule.ofAsync(options);
+    return asyncFeatureModule(options);
   }
 
   private static around(source: DynamicModule): DynamicModule {

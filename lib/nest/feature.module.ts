@@ -2,10 +2,9 @@ import {
   type ConfigurableModuleAsyncOptions,
   ConfigurableModuleBuilder,
   type DynamicModule,
-  Inject,
   Module,
 } from '@nestjs/common';
-import { InjectFromModule, OWNER_TOKEN } from '../core/decorators/ownership.js';
+import { OWNER_TOKEN, unitTests } from '../core/decorators/ownership.js';
 import { policyFields, type PolicyOptions } from '../registry/dependency.options.js';
 import { optionsOf, parseOptions } from '../support/options.js';
 import { ResilienceInterceptor } from './resilience.interceptor.js';
@@ -28,23 +27,25 @@ const schema = optionsOf(
   Object.fromEntries(['defaults', 'store', 'health', 'inbound', 'inTransaction'].map((name) => [name, ROOT_ONLY])),
 );
 
-/** Hands a feature module's options to the application's one registry. */
 @Module({})
-export class BreakwaterFeatureModule {
-  static of(options: BreakwaterFeatureOptions): DynamicModule {
-    return { ...OptionsModule.register(options), module: BreakwaterFeatureModule };
-  }
+class BreakwaterFeatureModule {}
 
-  static ofAsync(options: BreakwaterFeatureAsyncOptions): DynamicModule {
-    return { ...OptionsModule.registerAsync(options), module: BreakwaterFeatureModule };
-  }
+export function featureModule(options: BreakwaterFeatureOptions): DynamicModule {
+  return around(OptionsModule.register(options));
+}
 
-  constructor(
-    @InjectFromModule(OWNER_TOKEN) root: ResilienceInterceptor | undefined,
-    @Inject(MODULE_OPTIONS_TOKEN) options: unknown,
-  ) {
-    const { dependencies } = parseOptions(schema, options, 'BreakwaterModule.forFeature');
-    // A unit test may have no root, or a mock of one.
-    if (root instanceof ResilienceInterceptor) root.table.addFeature(dependencies);
-  }
+export function asyncFeatureModule(options: BreakwaterFeatureAsyncOptions): DynamicModule {
+  return around(OptionsModule.registerAsync(options));
+}
+
+function around({ imports, providers = [] }: DynamicModule): DynamicModule {
+  const root = { token: OWNER_TOKEN, optional: unitTests.standIn !== undefined };
+  const handOver = { provide: 'BreakwaterFeature', inject: [root, MODULE_OPTIONS_TOKEN], useFactory: addFeature };
+  return { module: BreakwaterFeatureModule, imports, providers: [...providers, handOver] };
+}
+
+/** A unit test may have no root, or a mock of one. */
+function addFeature(root: unknown, options: unknown): void {
+  const { dependencies } = parseOptions(schema, options, 'BreakwaterModule.forFeature');
+  if (root instanceof ResilienceInterceptor) root.table.addFeature(dependencies);
 }
