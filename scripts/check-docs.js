@@ -15,6 +15,8 @@ console.log(`Pages: ${pages.length}. Examples: ${examples.length}. Problems: ${p
 process.exitCode = problems.length > 0 ? 1 : 0;
 
 function wholeManual() {
-  const docs = existsSync('docs') ? readdirSync('docs').map((name) => `docs/${name}`) : [];
-  return ['README.md', ...docs].filter((path) => path.endsWith('.md') && existsSync(path));
+  const docs = ['docs', 'docs/reference']
+    .filter(existsSync)
+    .flatMap((folder) => readdirSync(folder).map((name) => `${folder}/${name}`));
+  return ['README.md', 'CHANGELOG.md', ...docs].filter((path) => path.endsWith('.md') && existsSync(path));
 }
