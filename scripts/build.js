@@ -1,18 +1,40 @@
 // Builds dist/esm and dist/cjs. Jest cannot require an ES module, so CommonJS apps need their own copy.
+// Each is bundled, since loading some 250 small modules takes longer than all the rest of a boot.
 import { execFileSync } from 'node:child_process';
-import { rmSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { build } from 'rolldown';
 import { ASSETS } from '../lib/dashboard/page-assets.js';
 
+const COMPILED = 'dist/compiled';
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
-const compile = (...flags) =>
-  execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json', ...flags], { stdio: 'inherit' });
+const entries = Object.values(JSON.parse(readFileSync('package.json', 'utf8')).exports)
+  .flatMap(({ import: path }) => path ?? [])
+  .map((path) => path.replace(/^\.\/dist\/esm\/|\.js$/g, ''))
+  // So that the package check can hold it against each version of Nest.
+  .concat('support/nest-internals');
 
 rmSync('dist', { recursive: true, force: true });
-compile();
-compile('--module', 'commonjs', '--moduleResolution', 'bundler', '--outDir', 'dist/cjs');
-writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
+execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json', '--outDir', COMPILED], { stdio: 'inherit' });
+writeFileSync(
+  `${COMPILED}/dashboard/page-assets.js`,
+  `export const ASSETS = ${JSON.stringify(ASSETS, undefined, 2)};\n`,
+);
 
-const assets = JSON.stringify(ASSETS, undefined, 2);
-writeFileSync('dist/esm/dashboard/page-assets.js', `export const ASSETS = ${assets};\n`);
-writeFileSync('dist/cjs/dashboard/page-assets.js', `exports.ASSETS = ${assets};\n`);
+for (const format of ['esm', 'cjs']) {
+  await build({
+    input: Object.fromEntries(entries.map((entry) => [entry, `${COMPILED}/${entry}.js`])),
+    platform: 'node',
+    external: (id) => /^(node:|@?[a-z][\w-]*(\/|$))/.test(id) && !id.startsWith(COMPILED),
+    output: {
+      format,
+      dir: `dist/${format}`,
+      chunkFileNames: 'shared/[name].js',
+      keepNames: true,
+      minifyInternalExports: false,
+    },
+  });
+  cpSync(COMPILED, `dist/${format}`, { recursive: true, filter: (path) => !path.endsWith('.js') });
+}
+writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
+rmSync(COMPILED, { recursive: true });

@@ -30,6 +30,8 @@ export class Attempt extends Scope {
   /** It runs beside an earlier attempt, and not in its place. */
   isHedge?: boolean;
   pace?: Pace;
+  /** What follows it in `observe` mode. Only registry/shadow.ts reads it. */
+  shadow?: object;
   /** What the body returned, while it waits for a first subscriber to carry the attempt on. */
   parked?: { readonly result: unknown; readonly execution: Execution };
 

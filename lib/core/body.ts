@@ -8,7 +8,7 @@ import { passFailure } from './relay.js';
 import { readResult } from './results/value-kinds.js';
 import type { ResultSink } from './results/result-kind.js';
 import { crash, type Downstream, onSubscribe } from './source.js';
-import { scopeStorage } from './storage.js';
+import { runInScope } from './storage.js';
 
 /** The innermost stage of every chain. Each subscription is one attempt, and unsubscribing cancels it. */
 export const runBody = onSubscribe((execution, downstream) => {
@@ -19,7 +19,7 @@ export const runBody = onSubscribe((execution, downstream) => {
   if (refusal) return downstream.error(refusal);
   const last = call.lastAttempt;
   const attempt = last?.parked ? last : new Attempt(call, (last?.number ?? 0) + 1);
-  scopeStorage.run(attempt, start, new BodyRun(execution, attempt, downstream));
+  runInScope(attempt, start, new BodyRun(execution, attempt, downstream));
 });
 
 function start(run: BodyRun): void {

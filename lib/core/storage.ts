@@ -1,4 +1,4 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
+import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
 import { processWide } from '../support/process-wide.js';
 import type { Scope } from './scope.js';
 
@@ -8,4 +8,14 @@ export const scopeStorage = processWide('scopes', () => new AsyncLocalStorage<Sc
 export function activeScope(): Scope | undefined {
   const scope = scopeStorage.getStore();
   return !scope || scope.live ? scope : scope.enclosing;
+}
+
+/** `scopeStorage.run` for hot paths. From Node 24 that copies the context to enter it and again to leave, and this once. */
+export function runInScope<Argument>(scope: Scope, work: (argument: Argument) => void, argument: Argument): void {
+  new AsyncResource('BreakwaterScope').runInAsyncScope(enter<Argument>, undefined, scope, work, argument);
+}
+
+function enter<Argument>(scope: Scope, work: (argument: Argument) => void, argument: Argument): void {
+  scopeStorage.enterWith(scope);
+  work(argument);
 }

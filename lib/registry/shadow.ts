@@ -8,6 +8,7 @@ import { type Failure, UNSUBSCRIBED } from '../core/outcome.js';
 import type { Stage } from '../core/policy.js';
 import { Relay, type Watcher } from '../core/relay.js';
 import { observableKind } from '../core/results/observable.js';
+import type { Scope } from '../core/scope.js';
 import { onSubscribe } from '../core/source.js';
 import { scopeStorage } from '../core/storage.js';
 import { historyOf, type MethodHistory } from '../repeat-safety/history.js';
@@ -18,14 +19,15 @@ import type { StateSet } from './state-set.js';
 // In `observe`, the real call runs with no policies, and a shadow of it goes through the real chain. The shadow's body
 // only repeats what the real one did, as late as the shadow was kept waiting. So the policies need no second version.
 
-const shadows = new WeakMap<Attempt, Shadow>();
+const shadowOf = (scope: Scope | undefined): Shadow | undefined =>
+  isAttempt(scope) ? (scope.shadow as Shadow | undefined) : undefined;
 
 /** The stage of a real call that gives it a shadow on `chain`. */
 export function shadowStage(chain: Chain): Stage {
   return {
     operator: (next) =>
       onSubscribe((execution, downstream) => {
-        const shadow = (): Shadow | undefined => execution.attempt && shadows.get(execution.attempt);
+        const shadow = (): Shadow | undefined => shadowOf(execution.attempt);
         const watcher: Watcher = {
           onValue: (value) => shadow()?.onFirstValue(value, undefined),
           onFailure(failure): Failure {
@@ -38,9 +40,7 @@ export function shadowStage(chain: Chain): Stage {
       }),
 
     beforeAttempt(attempt): void {
-      const shadow = shadows.get(attempt) ?? new Shadow(attempt, chain);
-      shadows.set(attempt, shadow);
-      shadow.start();
+      ((attempt.shadow ??= new Shadow(attempt, chain)) as Shadow).start();
     },
   };
 }
@@ -68,7 +68,7 @@ class Shadow implements Callable, Interpreter {
   ) {
     const { method, states, enclosing } = real.call;
     this.states = states as StateSet;
-    this.outer = isAttempt(enclosing) ? shadows.get(enclosing) : undefined;
+    this.outer = shadowOf(enclosing);
     this.history = historyOf(real);
     this.replay = new Replay(real);
     this.method = {
@@ -107,6 +107,8 @@ class Shadow implements Callable, Interpreter {
     const { real, replay } = this;
     if (real.parked) return this.park();
     this.ending = { failure };
+    // An idle socket may keep the attempt.
+    real.shadow = real.pace = undefined;
     // A batch that is done must not be followed by its shadows, waiting for hours.
     if (!replay.attempt && (real.call.waits || failure === UNSUBSCRIBED)) return this.stop();
     replay.end((sink) => {

@@ -6,6 +6,7 @@ import { bootService } from '../support/app.js';
 import { connectionReset, refused } from '../support/errors.js';
 import { advance, errorOf, fakeClock, never, settle, sleep, times, track } from '../support/time.js';
 import { collect, STREAM_STYLES, streamSubject } from './subject.js';
+import { collectGarbage } from '../support/memory.js';
 
 /** Yields each string, sleeps for each number, throws each error and calls each function. */
 function script(...steps: unknown[]) {
@@ -195,4 +196,15 @@ it('limits an Observable’s first value and its gaps, but not its length', asyn
   expect((await read(NEVER)).error.code).toBe('DEADLINE_EXCEEDED');
   expect((await read(concat(of(1), NEVER))).error.code).toBe('DEADLINE_EXCEEDED');
   expect(events).toMatchObject([{ limit: 'first' }, { limit: 'idle' }]);
+});
+
+it.each(STREAM_STYLES)('closes a %s that its reader has dropped, and not one that is still held', async (style) => {
+  const { open, snapshot } = await streamSubject(style, { bulkhead: true, deadline: { idleMs: 60_000 } });
+  const source = script('a', 'b');
+  const held = open(source);
+  await held.next();
+  await (async () => void (await open(source).next()))();
+  await vi.waitFor(async () => (await collectGarbage(), expect(source.runs.closed).toBe(1)), 10_000);
+  expect(snapshot().bulkhead.active).toBe(1);
+  expect(await collect(held)).toEqual(['b']);
 });

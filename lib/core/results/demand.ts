@@ -1,7 +1,14 @@
-import type { Observer, Subscription } from 'rxjs';
+import type { Observer, Unsubscribable } from 'rxjs';
 
 /** The most values that are kept for a slow reader. Only a source that cannot be paused, such as an Observable, gets there. */
 const MAX_BUFFERED = 10_000;
+
+interface Held {
+  subscription: Unsubscribable | undefined;
+}
+
+/** A reader who calls `next()` and never `return()` would keep a slot and a socket for good. */
+const dropped = new FinalizationRegistry<Held>(({ subscription }) => subscription?.unsubscribe());
 
 /** Joins a reader who pulls values to a chain that pushes them. */
 export class Demand implements Observer<unknown> {
@@ -11,6 +18,7 @@ export class Demand implements Observer<unknown> {
   /** Resolves when the generator that gave the last value has run its `finally`. */
   sourceEnded: Promise<void> | undefined = undefined;
 
+  private readonly held: Held = { subscription: undefined };
   private readonly values: unknown[] = [];
   private ending: { readonly error: unknown } | 'complete' | undefined = undefined;
   private readonly sleepers: (() => void)[] = [];
@@ -40,12 +48,18 @@ export class Demand implements Observer<unknown> {
   }
 
   wake(): void {
-    for (const wake of this.sleepers.splice(0)) wake();
+    for (let wake = this.sleepers.shift(); wake; wake = this.sleepers.shift()) wake();
   }
 
   /** Nothing starts until the first value is asked for. */
-  async *read(subscribe: () => Pick<Subscription, 'unsubscribe'>): AsyncGenerator<unknown, void, undefined> {
-    const subscription = subscribe();
+  read(subscribe: () => Unsubscribable): AsyncGenerator<unknown, void, undefined> {
+    const stream = this.pull(subscribe);
+    dropped.register(stream, this.held);
+    return stream;
+  }
+
+  private async *pull(subscribe: () => Unsubscribable): AsyncGenerator<unknown, void, undefined> {
+    const subscription = (this.held.subscription = subscribe());
     try {
       for (;;) {
         while (this.values.length > 0) yield this.values.shift();
@@ -58,6 +72,7 @@ export class Demand implements Observer<unknown> {
     } finally {
       const source = this.ending ? undefined : this.sourceEnded;
       subscription.unsubscribe();
+      this.held.subscription = undefined;
       // After a `break` the source is paused at a `yield`, so it closes at once.
       await source;
     }

@@ -25,7 +25,7 @@ type Notice = (observer: Observer<unknown>) => void;
 
 class FirstCall extends Subscription implements Observer<unknown> {
   private readonly call: Call;
-  private readonly observers = new Set<Observer<unknown>>();
+  private readonly observers: Observer<unknown>[] = [];
   /** Everything so far, until the first subscriber has had it. From then on only the last value. */
   private values: unknown[] = [];
   private ending: Notice | undefined = undefined;
@@ -45,13 +45,12 @@ class FirstCall extends Subscription implements Observer<unknown> {
 
   start(): unknown {
     subscribeTo(this.call, this, this);
-    const source = new Observable((subscriber) => this.serve(subscriber));
     const parked = this.call.lastAttempt?.parked;
-    if (parked) return isAsyncGenerator(parked.result) ? this.iterate() : source;
-    if (this.method.kind === observableKind) return source;
+    if (parked) return isAsyncGenerator(parked.result) ? this.iterate() : this.source();
+    if (this.method.kind === observableKind) return this.source();
     if (this.method.kind !== promiseKind)
       return undecidedResult(
-        source,
+        this.source(),
         (listener) => this.add(listener),
         () => this.iterate(),
       );
@@ -90,9 +89,13 @@ class FirstCall extends Subscription implements Observer<unknown> {
     this.unsubscribe();
   }
 
+  private source(): Observable<unknown> {
+    return new Observable((subscriber) => this.serve(subscriber));
+  }
+
   private iterate(): AsyncGenerator<unknown> {
     const demand = (this.call.demand = new Demand());
-    return demand.read(() => new Observable((subscriber) => this.serve(subscriber)).subscribe(demand));
+    return demand.read(() => this.source().subscribe(demand));
   }
 
   private serve(subscriber: Subscriber<unknown>): void {
@@ -112,7 +115,7 @@ class FirstCall extends Subscription implements Observer<unknown> {
   private follow(observer: Observer<unknown>): void {
     for (const value of this.values) observer.next(value);
     if (this.ending) this.ending(observer);
-    else this.observers.add(observer);
+    else this.observers.push(observer);
   }
 
   private settle(ending: Notice): void {

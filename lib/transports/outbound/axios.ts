@@ -1,5 +1,5 @@
 import { classify } from '../../classify/classify.js';
-import { outcomeOfResponse } from '../../classify/readers/http.js';
+import { isIdempotentVerb, outcomeOfResponse } from '../../classify/readers/http.js';
 import { activeScope } from '../../core/storage.js';
 import type { Announcement } from '../../repeat-safety/announce.js';
 import { isAnyPayloadOwed } from '../../repeat-safety/payloads.js';
@@ -31,6 +31,8 @@ type Transform = (this: RequestConfig, data: unknown, headers: OutgoingRequest['
 
 interface RequestConfig {
   method?: string;
+  baseURL?: string;
+  url?: string;
   signal?: AbortSignal;
   transformRequest?: Transform | Transform[];
   transformResponse?: Transform | Transform[];
@@ -48,7 +50,7 @@ export function breakwaterAxios<Instance extends AxiosLike>(instance: Instance):
   if (installed.has(instance)) return instance;
   installed.add(instance);
   const onSend: Transform = function (data, headers) {
-    open(this, { method: this.method ?? 'GET', url: instance.getUri(this), headers }, data);
+    open(this, { method: this.method ?? 'GET', url: urlOf(this, instance), headers }, data);
     return data;
   };
   // Transforms run inside all interceptors, so the user's own cannot change or hide what is really sent and received.
@@ -60,6 +62,13 @@ export function breakwaterAxios<Instance extends AxiosLike>(instance: Instance):
   });
   instance.interceptors.response.use((response: unknown) => response, onError);
   return instance;
+}
+
+/** `getUri` merges the whole config again. Of a read only the origin and the path are needed, which are usually plain to see. */
+function urlOf(config: RequestConfig, instance: AxiosLike): string {
+  const { method = 'GET', baseURL, url = '' } = config;
+  const isPlain = !baseURL || (!String(baseURL).endsWith('/') && /^\/[^/]/.test(url));
+  return isPlain && isIdempotentVerb(method.toUpperCase()) ? `${baseURL ?? ''}${url}` : instance.getUri(config);
 }
 
 /** A config that is sent again, as after a token refresh, has our transform already. */
