@@ -84,8 +84,11 @@ describe.runIf(hasRedis)('no key runs twice under load', { timeout: 180_000 }, (
     const { primary, replica, connect } = await startCluster({ primaries: 3, hasReplica: true });
     const load = await underLoad(connect('app:'));
     await load.runsMore();
-    await replica.admin.cluster('FAILOVER');
-    await hasRole(primary, 'slave');
+    // Redis gives a planned failover up after 5 s, which a busy machine may need.
+    await eventually(async () => {
+      if ((await replica.admin.role())[0] === 'slave') await replica.admin.cluster('FAILOVER');
+      await vi.waitFor(async () => expect((await primary.admin.role())[0]).toBe('slave'), 6000);
+    });
     await replicated(replica, 1);
     await load.runsMore();
 

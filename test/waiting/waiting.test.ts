@@ -8,7 +8,7 @@ import { connectionReset, httpError, refused } from '../support/errors.js';
 import { collectGarbage } from '../support/memory.js';
 import { answer, reset, startServer } from '../support/server.js';
 import { liveSubject, STYLES, subject } from '../support/subject.js';
-import { advance, errorOf, never, settle, sleep, times, track } from '../support/time.js';
+import { advance, callTimers, errorOf, never, settle, sleep, times, track } from '../support/time.js';
 
 const patiently = <Result>(work: () => Result, more = {}) => withCallContext({ wait: true, ...more }, work);
 const ONE_SLOT = { bulkhead: { limit: 1, queue: 0 } };
@@ -68,7 +68,7 @@ describe.each(STYLES)('a call that can wait, as %s', (style) => {
     controller.abort('stop');
     await settle(holder);
     expect([aborted.error, registry.snapshot().dep!.waiting, work.mock.calls]).toEqual(['stop', { calls: 0 }, []]);
-    expect(vi.getTimerCount()).toBe(0);
+    expect(callTimers(registry)).toBe(0);
   });
 
   it('is refused beyond waiting.max', async () => {
