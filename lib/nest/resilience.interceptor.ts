@@ -3,8 +3,8 @@ import type { Observable } from 'rxjs';
 import { type MethodDefinition, methodsOf } from '../core/decorators/definitions.js';
 import { OWNER, setOwner } from '../core/decorators/ownership.js';
 import { RESULT_KINDS } from '../core/results/declared-kind.js';
+import { DecoratedMethod } from '../registry/decorated-method.js';
 import type { DependencyTable } from '../registry/dependency-table.js';
-import { ProtectedMethod } from '../registry/protected-method.js';
 import { readDecorators } from './read-decorators.js';
 
 /**
@@ -15,7 +15,7 @@ export class ResilienceInterceptor implements NestInterceptor {
   /** @internal */
   readonly brand: symbol = OWNER;
   // By class too, since a subclass may name another dependency.
-  private readonly methods = new Map<MethodDefinition, WeakMap<object, ProtectedMethod>>();
+  private readonly methods = new Map<MethodDefinition, WeakMap<object, DecoratedMethod>>();
 
   /** @internal */
   constructor(
@@ -51,14 +51,14 @@ export class ResilienceInterceptor implements NestInterceptor {
     }
   }
 
-  private resolve(definition: MethodDefinition, prototype: object): ProtectedMethod {
+  private resolve(definition: MethodDefinition, prototype: object): DecoratedMethod {
     const { key, original } = definition;
     const name = String(key);
     const label = `${prototype.constructor.name}.${name}`;
     const { dependency: dependencyName, ...declared } = readDecorators(definition, prototype, label);
     const dependency = dependencyName ? this.table.getOrAdd(dependencyName) : this.table.addPrivate(label);
-    const spec = { ...declared, name, label, place: label, kind: RESULT_KINDS[definition.kind], lasting: true };
-    const method = new ProtectedMethod(spec, dependency, ({ call }) => original.apply(call.instance, call.args));
+    const spec = { ...declared, name, label, place: label, lasting: true };
+    const method = new DecoratedMethod(spec, dependency, RESULT_KINDS[definition.kind], original);
     this.methods.set(definition, (this.methods.get(definition) ?? new WeakMap()).set(prototype, method));
     return method;
   }

@@ -31,7 +31,7 @@ class Job implements Callable {
   constructor(
     private readonly shared: ProtectedMethod,
     public kind: ResultKind,
-    readonly work: Work,
+    private readonly work: Work,
     readonly functions: readonly AnyFunction[],
   ) {
     this.method = shared.method;
@@ -46,13 +46,10 @@ class Job implements Callable {
   }
 
   invoke(attempt: Attempt): unknown {
-    return runWork(attempt);
+    // Not called as a method, or the job would be its `this`.
+    const { work } = this;
+    return work(new CallView(attempt));
   }
-}
-
-function runWork(attempt: Attempt): unknown {
-  const { work } = attempt.call.instance as Job;
-  return work(new CallView(attempt));
 }
 
 function functionOfJob(index: number): AnyFunction {
@@ -112,13 +109,12 @@ export class Executor {
       name: operation,
       label,
       place,
-      kind: RESULT_KINDS.undecided,
       policies: { ...named, ...own },
       partitionBy,
       custom: custom.flatMap((use) => use.custom ?? []),
       lasting: false,
     };
-    const method = new ProtectedMethod(spec, dependency, runWork);
+    const method = new ProtectedMethod(spec, dependency);
     if (label === operation && !tokens.includes(NaN)) this.remember(name, options?.operation, { tokens, method });
     return method;
   }

@@ -1,9 +1,6 @@
 import type { Attempt } from '../core/attempt.js';
 import type { Call } from '../core/call.js';
-import type { Callable, Method } from '../core/method.js';
-import { observableKind } from '../core/results/observable.js';
-import type { ResultKind } from '../core/results/result-kind.js';
-import { undecidedKind } from '../core/results/undecided.js';
+import type { Method } from '../core/method.js';
 import { readOwnKey } from '../repeat-safety/idempotency-key.js';
 import { MethodInterpreter } from '../repeat-safety/interpreter.js';
 import { type MethodPlan, type MethodSpec, planMethod } from './dependency-settings.js';
@@ -11,27 +8,20 @@ import type { DependencyState } from './dependency.js';
 import { toPartitionKey } from './partitions.js';
 import { warnOfFailure } from './shadow.js';
 
-/** One method of one class in one application, or one `execute`, with its chain. */
-export class ProtectedMethod implements Callable {
+export type NamedSpec = MethodSpec & Pick<Method, 'name' | 'label'>;
+
+/** The chain of a decorated method, or of an `execute`. It follows changes to the dependency's configuration. */
+export class ProtectedMethod {
   method: Method;
-  kind: ResultKind;
 
   private plan: MethodPlan;
 
   constructor(
-    private readonly spec: MethodSpec & Pick<Method, 'name' | 'label'> & Pick<Callable, 'kind'>,
-    private readonly state: DependencyState,
-    readonly invoke: (attempt: Attempt) => unknown,
+    private readonly spec: NamedSpec,
+    protected readonly state: DependencyState,
   ) {
-    this.kind = spec.kind;
     this.plan = state.declare(spec);
     this.method = this.describe();
-  }
-
-  call(instance: unknown, args: unknown[]): unknown {
-    // With no policies to run it again, the body runs once and at once, as it would with no decorators.
-    const isEager = this.kind === observableKind && this.state.mode !== 'enforce';
-    return (isEager ? undecidedKind : this.kind).call(this, instance, args);
   }
 
   prepare(call: Call): void {
