@@ -102,12 +102,6 @@ export class Call extends Scope {
     return this.realFailure;
   }
 
-  override abortSignal(failure: Failure): void {
-    super.abortSignal(failure);
-    // Here, since by `onCancel` its attempt may have ended it.
-    (this.chain as Chain | undefined)?.onCancel(this, failure);
-  }
-
   protected override timeOut(): void {
     this.resume(() => {
       this.chain.onTimeout(this, this);
@@ -123,6 +117,11 @@ export class Call extends Scope {
     this.callable = this.chain = this.args = undefined as never;
     if (this.lastAttempt?.live === false) this.lastAttempt.ledger = undefined;
     this.lastAttempt = undefined;
+  }
+
+  protected override reportCancel(failure: Failure): void {
+    // An abort listener may have ended the call, which drops its chain.
+    (this.chain as Chain | undefined)?.onCancel(this, failure);
   }
 
   protected override onCancel(failure: Failure): void {

@@ -94,7 +94,10 @@ export abstract class Scope extends TreeNode<Scope> implements TimerTarget {
       // Work that ignores its signal may never end, and must not stay in a long-lived parent's list.
       scope.unlink();
     }
-    for (const scope of scopes) scope.abortSignal(failure);
+    for (const scope of scopes) {
+      scope.abortSignal(failure);
+      scope.reportCancel(failure);
+    }
     for (const scope of scopes.reverse()) scope.onCancel(failure);
   }
 
@@ -144,6 +147,11 @@ export abstract class Scope extends TreeNode<Scope> implements TimerTarget {
   protected forgetCancellation(): void {
     if (this.cancellation) this.cancellation = this.controller = undefined;
     this.clearLimit();
+  }
+
+  /** Comes before any `onCancel`, which may end the scopes above its own. */
+  protected reportCancel(_failure: Failure): void {
+    // Only a call has policies to tell.
   }
 
   protected onCancel(_failure: Failure): void {
