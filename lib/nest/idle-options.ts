@@ -15,7 +15,7 @@ export function warnOfIdleOptions(table: DependencyTable): void {
   const all = table.all();
   const used = all.filter(({ methods }) => methods.length > 0);
   const usedNames = used.map(({ name }) => name);
-  const configured = all.filter(({ configuration, hasBeenExecuted }) => configuration.isGiven && !hasBeenExecuted);
+  const configured = all.filter(({ configuration, labels }) => configuration.isGiven && !labels.hasBeenExecuted);
   const idleDefaults =
     used.length === 0
       ? []

@@ -103,7 +103,7 @@ export class Executor {
       functions.length === 0 ? checked : parseOptions(executeSchema, replaceFunctions(options, functionOfJob), place);
     const { operation = 'execute', partitionBy, custom = [], ...named } = shareable;
     const dependency = this.table.getOrAdd(parseOptions(nameSchema, name, place));
-    const label = dependency.labelFor(operation);
+    const label = dependency.labels.labelFor(operation);
     const own = Object.fromEntries(custom.map((use) => [use.policy, use.read(place, {}).options]));
     const spec = {
       name: operation,

@@ -50,11 +50,11 @@ export class ProtectedMethod {
       name,
       label,
       traits: plan.chain.traits,
-      interpreter: new MethodInterpreter(plan.rules, state.historyOf(label)),
+      interpreter: new MethodInterpreter(plan.rules, state.labels.historyOf(label)),
       timers: state.runtime.timers,
       isEnforced: plan.mode === 'enforce',
       isShadow: false,
-      warnOnce: state.warnOnce.bind(state, label),
+      warnOnce: state.labels.warnOnce.bind(state.labels, label),
     };
   }
 

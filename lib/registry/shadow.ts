@@ -91,7 +91,7 @@ class Shadow implements Callable, Interpreter {
       error: (error) => this.onRunEnd(this.ending?.failure?.error === error),
       complete: () => this.onRunEnd(this.ending !== undefined && !this.ending.failure),
     }));
-    this.states.owner.lingering.add(run);
+    this.states.owner.shadows.add(run);
     this.call = undefined;
     // A nested shadow borrows the slot, and has the deadline, of the shadow around it.
     real.call.resume(() => scopeStorage.run(outer?.replay.running ?? real.call.enclosing, () => run.start()));
@@ -183,7 +183,7 @@ class Shadow implements Callable, Interpreter {
   }
 
   private stop(): void {
-    this.states.owner.lingering.delete(this.run as CallRun);
+    this.states.owner.shadows.delete(this.run as CallRun);
     this.run?.unsubscribe();
   }
 }

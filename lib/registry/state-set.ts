@@ -14,8 +14,8 @@ export interface StateOwner {
   readonly runtime: Runtime;
   readonly states: StateSet;
   readonly mode: Mode;
-  /** The shadows that are on their way, which may be long after their real calls. */
-  readonly lingering: Set<Unsubscribable>;
+  /** The shadows that are still running. They may outlast their real calls. */
+  readonly shadows: Set<Unsubscribable>;
   partitionStates(): StateSet[];
   /** A partition became busy or idle, or has started or stopped having something to report. */
   onPartitionChange(states: StateSet, change: 'use' | 'notable'): void;

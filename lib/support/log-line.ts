@@ -41,3 +41,8 @@ export class LogLine {
     return this.msg;
   }
 }
+
+/** Names a method in a line's text. Both names may come from outside, so they are escaped. */
+export function methodInLog(label: string, dependency: string): string {
+  return `${JSON.stringify(label).slice(1, -1)} (dependency ${JSON.stringify(dependency)})`;
+}
