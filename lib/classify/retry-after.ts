@@ -20,6 +20,11 @@ export function readRetryAfterMs(headers: unknown, wallNow: number = Date.now())
   return Number.isNaN(date) ? undefined : Math.max(0, date - serverTimeOf(headers, wallNow));
 }
 
+/** The value of a `Retry-After` header: whole seconds, and never 0, which would invite a retry at once. */
+export function formatRetryAfter(ms: number): string {
+  return String(Math.max(1, Math.ceil(ms / 1000)));
+}
+
 /** The time on the server's clock, which may be far from ours. It is cut to the second, so a wait errs on the long side. */
 export function serverTimeOf(headers: unknown, wallNow: number = Date.now()): number {
   const date = parseHttpDate(readHeader(headers, 'date') ?? '', wallNow);

@@ -16,3 +16,8 @@ export class ContextScope extends Scope {
     this.ledger = undefined;
   }
 }
+
+/** The scopes that run a body of the user's: a protected method's, or that of `withCallContext`. */
+export function isAttemptOrContext({ kind }: Scope): boolean {
+  return kind === 'attempt' || kind === 'context';
+}

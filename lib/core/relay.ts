@@ -99,3 +99,9 @@ export function passFailure(failure: Failure, downstream: Observer<unknown>, { c
   call.returnedFailure = failure;
   downstream.next(failure.error);
 }
+
+/** Ends a stage with the failure of an earlier attempt, whose source is gone and so cannot complete it. */
+export function giveUp(failure: Failure, downstream: Downstream, execution: Execution): void {
+  passFailure(failure, downstream, execution);
+  downstream.complete();
+}

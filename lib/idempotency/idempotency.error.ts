@@ -1,5 +1,6 @@
 import { HttpException } from '@nestjs/common';
 import { SHOULD_RETRY_HEADER } from '../classify/headers.js';
+import { formatRetryAfter } from '../classify/retry-after.js';
 
 /** The stable `code` of an `IdempotencyError`. */
 export type IdempotencyErrorCode =
@@ -59,7 +60,7 @@ export class IdempotencyError extends HttpException {
 const retryAfter = new WeakMap<IdempotencyError, Record<string, string>>();
 
 export function setRetryAfter(error: IdempotencyError, ms: number): void {
-  retryAfter.set(error, { 'retry-after': String(Math.max(1, Math.ceil(ms / 1000))) });
+  retryAfter.set(error, { 'retry-after': formatRetryAfter(ms) });
 }
 
 export function headersFor(error: IdempotencyError): Record<string, string> {

@@ -1,5 +1,6 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { SHOULD_RETRY_HEADER } from '../classify/headers.js';
+import { pairsIn } from '../support/pairs.js';
 import { isShape } from '../support/shapes.js';
 import type { Answer, KeptResponse } from './record.js';
 import { type HttpResponse, rawOf } from './response.js';
@@ -95,5 +96,5 @@ export class Recorder {
 /** `writeHead` takes an object, or names and values in turn in one list. */
 function pairsOf(headers: object): [string, unknown][] {
   if (!Array.isArray(headers)) return Object.entries(headers);
-  return headers.flatMap((name, at): [string, unknown][] => (at % 2 === 0 ? [[String(name), headers[at + 1]]] : []));
+  return pairsIn<unknown>(headers).map(([name, value]) => [String(name), value]);
 }

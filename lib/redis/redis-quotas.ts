@@ -1,5 +1,6 @@
 import type { QuotaGrant, QuotaRequest } from '../policies/rate-limit/fleet-link.js';
 import type { Pause, QuotaBoard } from '../store/quota-board.js';
+import { pairsIn } from '../support/pairs.js';
 import type { Connection } from './connection.js';
 import { CHECK_IN, REQUEST } from './quotas.lua.js';
 
@@ -23,7 +24,7 @@ export class RedisQuotas implements QuotaBoard {
     const [replicas, ends] = result;
     return {
       replicas: Number(replicas),
-      pauses: ends.flatMap((key, at): Pause[] => (at % 2 === 0 ? [[key, Number(ends[at + 1]) - now]] : [])),
+      pauses: pairsIn(ends).map(([key, endsAt]) => [key, Number(endsAt) - now]),
     };
   }
 }

@@ -1,6 +1,7 @@
 import type { Found, Hold, RecordServer, RecordStore } from '../store/record-store.js';
 import { type Limits, NoRoomError, type Room, roomOf } from '../store/room.js';
 import { systemClock } from '../support/clock.js';
+import { pairsIn } from '../support/pairs.js';
 import type { Shape } from '../support/shapes.js';
 import type { Connection } from './connection.js';
 import { type Operation, RECORDS, type Report, SHARD_KEYS } from './records.lua.js';
@@ -94,8 +95,7 @@ export class RedisRecords implements RecordStore, RecordServer {
   async readFields(name: string): Promise<{ fields: Shape; now: number }> {
     const key = `${this.settings.prefix}:${name}`;
     const { now, result } = await this.connection.run<string[]>(READ_FIELDS, [key], []);
-    const pairs = result.flatMap((field, at) => (at % 2 === 0 ? [[field, result[at + 1]] as const] : []));
-    return { fields: Object.fromEntries(pairs), now };
+    return { fields: Object.fromEntries(pairsIn(result)), now };
   }
 
   rest(): void {

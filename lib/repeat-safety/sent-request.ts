@@ -1,6 +1,7 @@
 import { isInDoubt, wasTurnedAway } from '../classify/outcomes.js';
 import type { Reading } from '../classify/reading.js';
 import { isAttempt } from '../core/attempt.js';
+import { isAttemptOrContext } from '../core/context-scope.js';
 import { Failure, type KnownRequest, type Outcome } from '../core/outcome.js';
 import type { Scope } from '../core/scope.js';
 import { systemClock } from '../support/clock.js';
@@ -71,7 +72,7 @@ export class SentRequest implements KnownRequest {
     this.owner = ownerOf(scope);
     this.answersBefore = ledgerOf(this.owner).answers;
     this.write = line.idempotent ? undefined : new Write(scope, key);
-    this.ledgers = scope.nearby().filter(readsFailures).map(ledgerOf);
+    this.ledgers = scope.nearby().filter(isAttemptOrContext).map(ledgerOf);
     if (isAttempt(this.owner)) historyOf(this.owner).origin = line.origin;
     if (!line.idempotent) noteWrite(scope, line);
   }
@@ -150,10 +151,6 @@ export class SentRequest implements KnownRequest {
   private close(): void {
     for (const ledger of this.ledgers) if (ledger.pending?.delete(this)) ledger.answers++;
   }
-}
-
-function readsFailures(scope: Scope): boolean {
-  return scope.kind === 'attempt' || scope.kind === 'context';
 }
 
 /** Names the deadline that a dependency means when it says that its time ran out. */

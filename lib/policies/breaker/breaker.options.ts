@@ -1,3 +1,4 @@
+import { overlayAlternatives } from '../../support/alternatives.js';
 import { clamp } from '../../support/clamp.js';
 import {
   BreakwaterConfigError,
@@ -84,17 +85,10 @@ export const breakerSchema: Schema<GivenBreaker> = optionsOf({
   isFailure: callback<NonNullable<BreakerOptions['isFailure']>>(),
 });
 
-/** Lays `upper` over `lower`. Naming one of two alternatives drops the other. */
 export function overlayBreaker(lower: GivenBreaker, upper: GivenBreaker, place: string): GivenBreaker {
-  const merged = { ...lower, ...upper };
-  for (const [one, other] of ALTERNATIVES) {
-    if (one in upper && other in upper) {
-      throw new BreakwaterConfigError(place, `the breaker has both "${one}" and "${other}". Keep one of them.`);
-    }
-    if (one in upper) delete merged[other];
-    if (other in upper) delete merged[one];
-  }
-  return merged;
+  const conflict = (one: string, other: string): Error =>
+    new BreakwaterConfigError(place, `the breaker has both "${one}" and "${other}". Keep one of them.`);
+  return overlayAlternatives(lower, upper, ALTERNATIVES, conflict);
 }
 
 export function resolveBreaker(given: GivenBreaker, place: string): BreakerSettings {

@@ -1,3 +1,4 @@
+import { overlayAlternatives } from '../../support/alternatives.js';
 import {
   BreakwaterConfigError,
   duration,
@@ -36,6 +37,11 @@ const DEFAULTS = { minLimit: 0.2, queue: 10_000, reclaimAfterMs: 60_000, stallAf
 const FIXED_DEFAULTS = { queue: 100, maxWaitMs: 1000 };
 const MAX_LIMIT = 10_000;
 
+const ALTERNATIVES = [
+  ['limit', 'minLimit'],
+  ['limit', 'maxLimit'],
+] as const;
+
 export const bulkheadSchema: Schema<GivenBulkhead> = optionsOf({
   limit: wholeNumber(1),
   minLimit: wholeNumber(1),
@@ -46,20 +52,13 @@ export const bulkheadSchema: Schema<GivenBulkhead> = optionsOf({
   stallAfter: wholeNumber(0),
 });
 
-/** Lays `upper` over `lower`. A fixed limit drops the bounds below it, and a bound drops a fixed limit. */
 export function overlayBulkhead(lower: GivenBulkhead, upper: GivenBulkhead, place: string): GivenBulkhead {
-  const merged = { ...lower, ...upper };
-  for (const bound of ['minLimit', 'maxLimit'] as const) {
-    if ('limit' in upper && bound in upper) {
-      throw new BreakwaterConfigError(
-        place,
-        `the bulkhead has both "limit", which is fixed, and "${bound}", which bounds a limit that moves. Keep one of them.`,
-      );
-    }
-    if ('limit' in upper) delete merged[bound];
-    if (bound in upper) delete merged.limit;
-  }
-  return merged;
+  const conflict = (fixed: string, bound: string): Error =>
+    new BreakwaterConfigError(
+      place,
+      `the bulkhead has both "${fixed}", which is fixed, and "${bound}", which bounds a limit that moves. Keep one of them.`,
+    );
+  return overlayAlternatives(lower, upper, ALTERNATIVES, conflict);
 }
 
 export function resolveBulkhead(given: GivenBulkhead, place: string): BulkheadSettings {

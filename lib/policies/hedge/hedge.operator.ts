@@ -3,7 +3,7 @@ import type { Attempt } from '../../core/attempt.js';
 import type { CallEventSource } from '../../core/events.js';
 import type { Attachment, Execution } from '../../core/execution.js';
 import type { Failure } from '../../core/outcome.js';
-import { passFailure, Relay, type Watcher } from '../../core/relay.js';
+import { giveUp, Relay, type Watcher } from '../../core/relay.js';
 import type { Downstream, Next } from '../../core/source.js';
 import { discardFailure } from '../../repeat-safety/ledger.js';
 import { streamsIn } from '../../repeat-safety/streams.js';
@@ -143,8 +143,7 @@ export class Race implements TimerTarget, Unsubscribable {
     this.conclude(held.runner, true);
     this.held = undefined;
     loser.relay.takeOver();
-    passFailure(held.failure, this.downstream, this.execution);
-    this.downstream.complete();
+    giveUp(held.failure, this.downstream, this.execution);
   }
 
   unsubscribe(): void {

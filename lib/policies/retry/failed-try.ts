@@ -1,8 +1,6 @@
 import type { Attempt } from '../../core/attempt.js';
-import type { Attachment, Execution } from '../../core/execution.js';
+import type { Attachment } from '../../core/execution.js';
 import type { Failure } from '../../core/outcome.js';
-import { passFailure } from '../../core/relay.js';
-import type { Downstream } from '../../core/source.js';
 import { discardFailure, knownLedger } from '../../repeat-safety/ledger.js';
 import type { LooseEnds } from './loose-ends.js';
 import type { RetrySettings } from './retry.options.js';
@@ -27,10 +25,4 @@ export class FailedTry implements Attachment {
   discard(): void {
     discardFailure(this.failure.error, this.attempt);
   }
-}
-
-/** Ends the call with the result of an earlier try, whose source is gone. */
-export function giveUp(failure: Failure, downstream: Downstream, execution: Execution): void {
-  passFailure(failure, downstream, execution);
-  downstream.complete();
 }

@@ -1,10 +1,11 @@
 import type { Unsubscribable } from 'rxjs';
 import type { Execution } from '../../core/execution.js';
+import { giveUp } from '../../core/relay.js';
 import type { ShutdownListener } from '../../core/runtime.js';
 import type { Downstream } from '../../core/source.js';
 import { scopeStorage } from '../../core/storage.js';
 import type { Timer, TimerTarget } from '../../support/timers.js';
-import { type FailedTry, giveUp } from './failed-try.js';
+import type { FailedTry } from './failed-try.js';
 
 /** The wait between two tries. */
 export class Backoff implements ShutdownListener, TimerTarget, Unsubscribable {

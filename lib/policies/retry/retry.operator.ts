@@ -1,13 +1,13 @@
 import type { Execution } from '../../core/execution.js';
 import { Failure } from '../../core/outcome.js';
 import type { Stage } from '../../core/policy.js';
-import { Relay, type Watcher } from '../../core/relay.js';
+import { giveUp, Relay, type Watcher } from '../../core/relay.js';
 import { type Downstream, type Next, onSubscribe } from '../../core/source.js';
 import { isHazard, reportHazard } from '../../repeat-safety/hazards.js';
 import { expectPayloads } from '../../repeat-safety/payloads.js';
 import { askWhether } from '../../support/user-callback.js';
 import { type ChosenBy, chosenBy, decide, isFinal, payFor } from './decision.js';
-import { FailedTry, giveUp } from './failed-try.js';
+import { FailedTry } from './failed-try.js';
 import { LOOK_AGAIN_MS, LooseEnds } from './loose-ends.js';
 import { Backoff, prepareRetry } from './pause.js';
 import { msUntilRetry, postpone, postponedTry, refundPostponed } from './postponed.js';

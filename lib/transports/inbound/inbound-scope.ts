@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { DEADLINE_OWNER_HEADER, EXPIRED_HEADER, SHOULD_RETRY_HEADER } from '../../classify/headers.js';
+import { formatRetryAfter } from '../../classify/retry-after.js';
 import { DeadlineExceededError, isPolicyError } from '../../core/errors.js';
 import { Failure } from '../../core/outcome.js';
 import { RequestScope } from '../../core/request-scope.js';
@@ -45,7 +46,7 @@ export abstract class InboundScope extends RequestScope {
     // A 503 with Retry-After tells the caller that nothing was done, which is untrue after a write.
     const retryAfterMs = isPolicyError(failure?.error) ? failure.error.retryAfterMs : undefined;
     if (status === 503 && retryAfterMs !== undefined && !knownLedger(this)?.writes) {
-      headers['retry-after'] = String(Math.max(1, Math.ceil(retryAfterMs / 1000)));
+      headers['retry-after'] = formatRetryAfter(retryAfterMs);
     }
     return headers;
   }

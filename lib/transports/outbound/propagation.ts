@@ -1,4 +1,5 @@
 import { isAttempt } from '../../core/attempt.js';
+import { isAttemptOrContext } from '../../core/context-scope.js';
 import type { Scope } from '../../core/scope.js';
 import { ATTEMPT_HEADER, MAX_TIMEOUT_MS, TIMEOUT_HEADER } from '../../classify/headers.js';
 import { systemClock } from '../../support/clock.js';
@@ -16,12 +17,8 @@ export function timeToGiveMs(scope: Scope): number | undefined {
 /** A caller's own number may be a stranger's, so only the fact that it is retrying goes on, and only from a protected call. */
 export function attemptToSend(scope: Scope): number {
   if (scope.highestAttempt === 1) return 1;
-  const sender = scope.closest(isProtected);
+  const sender = scope.closest(isAttemptOrContext);
   return sender ? Math.max(2, isAttempt(sender) ? sender.number : 0) : 1;
-}
-
-function isProtected({ kind }: Scope): boolean {
-  return kind === 'attempt' || kind === 'context';
 }
 
 /** The deadline and the attempt number, as request headers. */
