@@ -1,9 +1,10 @@
 import { wasTurnedAway } from '../classify/outcomes.js';
 import type { Reading } from '../classify/reading.js';
 import type { Scope } from '../core/scope.js';
+import { MAX_REMEMBERED } from './bounded.js';
 import { noteIfStray } from './crossing.js';
 import { keyForRequest, keyUseOf, reuseKey, trustKey } from './idempotency-key.js';
-import { knownLedger, ledgerOf, MAX_REMEMBERED } from './ledger.js';
+import { knownLedger, ledgerOf } from './ledger.js';
 import { guardPayload, type Payload } from './payloads.js';
 import { guardStraggler, guardUserKey } from './repeat-guard.js';
 import { type RequestLine, routeOf, SentRequest, targetOf } from './sent-request.js';

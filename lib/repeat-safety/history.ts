@@ -1,8 +1,8 @@
 import type { Attempt } from '../core/attempt.js';
 import { systemClock } from '../support/clock.js';
 import { processWide } from '../support/process-wide.js';
+import { setBounded } from './bounded.js';
 import type { MethodInterpreter } from './interpreter.js';
-import { setBounded } from './ledger.js';
 
 /** What has been seen of a method over all its calls. */
 export class MethodHistory {

@@ -6,7 +6,8 @@ import type { Scope } from '../core/scope.js';
 import { NameTally } from '../support/name-tally.js';
 import { BreakwaterConfigError } from '../support/options.js';
 import { sha256 } from '../support/sha256.js';
-import { knownLedger, ledgerOf, ownerOf, setBounded } from './ledger.js';
+import { setBounded } from './bounded.js';
+import { knownLedger, ledgerOf, ownerOf } from './ledger.js';
 import { type KeyUse, Write } from './writes.js';
 
 /** The different paths and nested methods that one attempt or context can number, in 16 MiB. */

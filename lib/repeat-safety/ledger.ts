@@ -12,9 +12,6 @@ import type { KeyUse } from './writes.js';
 /** How many failed responses a scope remembers, so that a retry can free their connections. */
 const MAX_UNREAD = 16;
 
-/** How many keys and announced requests a scope remembers. One that is forgotten counts as unkeyed. */
-export const MAX_REMEMBERED = 1000;
-
 /** What a scope's work did to the outside world: the facts that decide whether it may be repeated. */
 export class Ledger {
   /** Writes, keyed or not, that may have taken effect. */
@@ -118,9 +115,4 @@ export function noteFailure(scope: Scope, failure: Failure): void {
 /** The attempt whose body the scope's code belongs to, or else the scope itself. */
 export function ownerOf(scope: Scope): Scope {
   return scope.closest(isAttempt) ?? scope;
-}
-
-/** Adds to a map that holds at most `MAX_REMEMBERED` entries, the newest. */
-export function setBounded<Value>(map: Map<string, Value>, key: string, value: Value): void {
-  if (map.set(key, value).size > MAX_REMEMBERED) map.delete(map.keys().next().value as string);
 }

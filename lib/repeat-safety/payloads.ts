@@ -2,9 +2,10 @@ import { type Attempt, isAttempt } from '../core/attempt.js';
 import type { Scope } from '../core/scope.js';
 import { processWide } from '../support/process-wide.js';
 import { sha256 } from '../support/sha256.js';
+import { setBounded } from './bounded.js';
 import { CROSSING_REMEDY, endedAttempt, isKnownToCross } from './crossing.js';
 import { historyOf } from './history.js';
-import { knownLedger, ledgerOf, setBounded } from './ledger.js';
+import { knownLedger, ledgerOf } from './ledger.js';
 import { mayHarmTwice, stopRetry } from './repeat-guard.js';
 import { type RequestLine, targetOf } from './sent-request.js';
 

@@ -1,0 +1,7 @@
+/** How many keys and announced requests a scope remembers. One that is forgotten counts as unkeyed. */
+export const MAX_REMEMBERED = 1000;
+
+/** Adds to a map that holds at most `MAX_REMEMBERED` entries, the newest. */
+export function setBounded<Value>(map: Map<string, Value>, key: string, value: Value): void {
+  if (map.set(key, value).size > MAX_REMEMBERED) map.delete(map.keys().next().value as string);
+}
