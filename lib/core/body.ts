@@ -209,7 +209,10 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
 
   /** Tells the policies of the attempt's first result, and the listeners how it went. */
   private report(failure: Failure | undefined, value?: unknown): void {
-    if (this.state !== 'waiting') return this.isStreaming ? this.announce(failure) : undefined;
+    if (this.state !== 'waiting') {
+      if (this.isStreaming) this.announce(failure);
+      return;
+    }
     this.state = 'answered';
     const { attempt } = this;
     if (failure && !attempt.cancellation && !isPolicyError(failure.error)) attempt.call.realFailure = failure;

@@ -50,7 +50,9 @@ export abstract class TreeNode<Node extends TreeNode<Node>> extends Link {
     let chosen: Node | undefined;
     for (let node = this.enclosing; node; node = node.enclosing) {
       const known = node.shortcuts?.get(key);
-      if (known ? known.live && choice(undefined, known, key) : node.shortcuts?.has(key)) {
+      // A shortcut may say that nothing above was chosen. One that names a node holds while that would still be chosen.
+      const holds = known ? known.live && choice(undefined, known, key) : node.shortcuts?.has(key);
+      if (holds) {
         chosen = known;
         break;
       }

@@ -16,13 +16,8 @@ export function warnOfIdleOptions(table: DependencyTable): void {
   const used = all.filter(({ methods }) => methods.length > 0);
   const usedNames = used.map(({ name }) => name);
   const configured = all.filter(({ configuration, labels }) => configuration.isGiven && !labels.hasBeenExecuted);
-  const idleDefaults =
-    used.length === 0
-      ? []
-      : idleOptions(
-          table.defaults,
-          used.flatMap(({ methods }) => methods),
-        );
+  const allMethods = used.flatMap(({ methods }) => methods);
+  const idleDefaults = allMethods.length === 0 ? [] : idleOptions(table.defaults, allMethods);
   const warnings = [
     ...idleDefaults.map((problem) => lineOf(`The defaults have ${problem}`, undefined)),
     ...configured.flatMap((dependency) =>

@@ -66,8 +66,11 @@ export class Partitions {
 
   onChange(states: StateSet, change: 'use' | 'notable'): void {
     if (states.evicted) return;
-    if (change === 'notable')
-      return void (states.notables > 0 ? this.notable.add(states) : this.notable.delete(states));
+    if (change === 'notable') {
+      if (states.notables > 0) this.notable.add(states);
+      else this.notable.delete(states);
+      return;
+    }
     states.unlink();
     if (states.users > 0) return void this.busy.append(states);
     states.idleSince = this.owner.runtime.clock.now();

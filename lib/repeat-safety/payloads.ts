@@ -65,17 +65,20 @@ export function guardPayload(
   const isShared = !isReadable(payload.body) || (recentKeys.get(digest) ?? key) !== key;
   setBounded(recentKeys, digest, isShared ? SHARED : key);
 
+  const id = `${target} ${key}`;
   const added: Map<string, SentPayload>[] = [];
   for (const attempt of repeatable) {
     const sent = (ledgerOf(attempt.call).payloads ??= new Map<string, SentPayload>());
-    const earlier = sent.get(`${target} ${key}`);
+    const earlier = sent.get(id);
     if (earlier && earlier.digest !== digest) stopRetry(attempt, CHANGED_PAYLOAD);
     ledgerOf(attempt).fragile = true;
     if (earlier) settle(earlier);
-    else setBounded(sent, `${target} ${key}`, { target, key, digest, answersBefore: ledgerOf(attempt).answers });
-    if (!earlier) added.push(sent);
+    else {
+      setBounded(sent, id, { target, key, digest, answersBefore: ledgerOf(attempt).answers });
+      added.push(sent);
+    }
   }
-  return () => added.forEach((sent) => sent.delete(`${target} ${key}`));
+  return () => added.forEach((sent) => sent.delete(id));
 }
 
 const CHANGED_PAYLOAD =

@@ -121,7 +121,7 @@ class Trial implements Watcher, Attachment {
       counted ? 'neutral' : verdict,
       now,
       hungForMs,
-      given === 'failure' ? failure : 'slow',
+      given === 'failure' ? failure : undefined,
     );
   }
 

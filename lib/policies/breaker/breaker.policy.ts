@@ -64,7 +64,9 @@ export const breakerPolicy: Policy<{
       ...(breaker.reason && { opened: breaker.opening }),
     }),
     // With no calls to probe it, it would stay open, and refuse a healthy dependency when it is switched on again.
-    switchOff: ({ breaker }) => void (breaker.forced || breaker.reset()),
+    switchOff: ({ breaker }): void => {
+      if (!breaker.forced) breaker.reset();
+    },
     totals: (circuits) => ({
       open: circuits.filter(({ state }) => state === 'open').length,
       halfOpen: circuits.filter(({ state }) => state === 'half-open').length,

@@ -119,9 +119,10 @@ export class Breaker {
     return this.current === (permit.name === 'probe' ? permit.trial : permit);
   }
 
-  /** `hungForMs` is for an attempt that timed out. */
-  record(permit: Permit, verdict: Verdict, now: number, hungForMs = 0, failure: Failure | 'slow' = 'slow'): void {
-    if (permit.name === 'probe') return this.recordProbe(permit, verdict, now, failure);
+  /** `hungForMs` is for an attempt that timed out. A verdict of failure with no `failure` is a call that was too slow. */
+  record(permit: Permit, verdict: Verdict, now: number, hungForMs = 0, failure?: Failure): void {
+    const cause = failure ?? 'slow';
+    if (permit.name === 'probe') return this.recordProbe(permit, verdict, now, cause);
     permit.pending--;
     if (verdict === 'neutral' || !this.honours(permit)) return;
     this.window.record(verdict === 'failure', now);
@@ -131,7 +132,7 @@ export class Breaker {
     permit.run.noteFailure(now, hungForMs);
     // Errors often come back sooner than answers do. Attempts that are younger than a timeout prove nothing, though.
     if (!this.shouldOpen(now, hungForMs > 0 ? 0 : permit.pending)) return;
-    this.reason = this.reasonNow('failures', failure);
+    this.reason = this.reasonNow('failures', cause);
     this.trip({ since: permit.run.since, doublings: 0 }, now);
   }
 

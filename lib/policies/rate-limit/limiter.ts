@@ -253,13 +253,17 @@ export class Limiter implements TimerTarget {
     if (now - this.reviewedAt < Math.floor(this.queue.size / WAITERS_REVIEWED_PER_MS)) return;
     this.reviewedAt = now;
     const { first } = this.queue;
-    let [attempts, cost] = [0, 0];
+    let attempts = 0;
+    let cost = 0;
     for (const waiter of this.queue.toArray()) {
       const waitMs = this.forecastBehind(attempts, cost, waiter.cost, now);
       if ((waitMs > 0 && now + waitMs > waiter.givesUpAt) || waiter.cost > (this.settings.limit ?? Infinity)) {
         this.remove(waiter);
         waiter.onRefusal(waitMs);
-      } else [attempts, cost] = [attempts + 1, cost + waiter.cost];
+      } else {
+        attempts++;
+        cost += waiter.cost;
+      }
     }
     if (first !== this.queue.first) this.admit();
   }

@@ -92,14 +92,19 @@ export class RateLimitState implements RateLimitHandle, TimerTarget {
     };
   }
 
-  /** An idle partition that was evicted would come back with an empty window. */
   onTimer(): void {
+    this.guardFromEviction();
+  }
+
+  /** Keeps an idle partition until its window is empty and its pause is over. One that was evicted would forget both. */
+  private guardFromEviction(): void {
     const { host } = this;
     const leftMs = this.limiter.remembersUntil - host.clock.now();
-    if (leftMs > 0) host.runtime.backgroundTimers.set(Math.ceil(leftMs), this);
-    if (this.retained === leftMs > 0) return;
-    this.retained = leftMs > 0;
-    if (this.retained) host.retain();
+    const mustStay = leftMs > 0;
+    if (mustStay) host.runtime.backgroundTimers.set(Math.ceil(leftMs), this);
+    if (this.retained === mustStay) return;
+    this.retained = mustStay;
+    if (mustStay) host.retain();
     else host.release();
   }
 
@@ -113,7 +118,9 @@ export class RateLimitState implements RateLimitHandle, TimerTarget {
       timers: observed ? runtime.backgroundTimers : runtime.timers,
       fleet: link && { link, key: JSON.stringify([dependency, partition]) },
       onPause: (ms) => host.emit<RateLimitPauseEvent>({ type: 'rate-limit-pause', ms }),
-      onUse: () => void (partition !== undefined && !this.retained && this.onTimer()),
+      onUse: (): void => {
+        if (partition !== undefined && !this.retained) this.guardFromEviction();
+      },
     });
   }
 }

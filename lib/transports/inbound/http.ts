@@ -41,9 +41,9 @@ function enter(
     timeoutMs: readTimeoutMs(header),
     hasReadVerb: isReadVerb(raw.method),
   });
-  // The request's own `close` also fires when its body has merely been read.
-  // Piping a stream into the response takes all of Node's ten listeners.
+  // Piping a stream into the response takes all of Node's ten listeners. A maximum of 0 is no limit.
   response.setMaxListeners(response.getMaxListeners() && response.getMaxListeners() + 1);
+  // The request's own `close` also fires when its body has merely been read.
   response.on('close', () => scope.onClose(endsOnDisconnect));
   scopeStorage.run(scope, next);
 }

@@ -68,7 +68,7 @@ export function breakwaterAxios<Instance extends AxiosLike>(instance: Instance):
 function urlOf(config: RequestConfig, instance: AxiosLike): string {
   const { method = 'GET', baseURL, url = '' } = config;
   const isPlain = !baseURL || (!String(baseURL).endsWith('/') && /^\/[^/]/.test(url));
-  return isPlain && isIdempotentVerb(method.toUpperCase()) ? `${baseURL ?? ''}${url}` : instance.getUri(config);
+  return isPlain && isIdempotentVerb(method) ? `${baseURL ?? ''}${url}` : instance.getUri(config);
 }
 
 /** A config that is sent again, as after a token refresh, has our transform already. */

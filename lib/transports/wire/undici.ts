@@ -1,6 +1,6 @@
 import type { Writable } from 'node:stream';
 import { KEY_HEADER, readHeader } from '../../classify/headers.js';
-import type { Progress, SentRequest } from '../../repeat-safety/sent-request.js';
+import type { Progress, RequestLine, SentRequest } from '../../repeat-safety/sent-request.js';
 import { headersOf, lineOf, recordError, recordRequest, recordResponse } from './wire-request.js';
 
 interface UndiciRequest {
@@ -63,7 +63,7 @@ function keyOf({ headers }: UndiciRequest): string | undefined {
 export const UNDICI_CHANNELS: Record<string, (message: Message) => void> = {
   'undici:request:create'({ request }) {
     const verb = request.method.toUpperCase();
-    const line = (): ReturnType<typeof lineOf> => lineOf(verb, originOf(request), request.path);
+    const line = (): RequestLine => lineOf(verb, originOf(request), request.path);
     const sent = recordRequest({ verb, line, key: () => keyOf(request) });
     if (sent) transfers.set(request, new Transfer(sent));
   },
