@@ -9,8 +9,8 @@ import { Scope } from './scope.js';
  */
 const STRAGGLERS_MS = 30_000;
 
-/** Hears when an attempt has given a value, and when the next is wanted. */
-export interface Pace {
+/** Times the wait for an attempt's next value. It is paused when one comes, and resumed when another is wanted. */
+export interface IdleTimer {
   pause(): void;
   resume(): void;
 }
@@ -29,7 +29,7 @@ export class Attempt extends Scope {
   isStream?: boolean;
   /** It runs beside an earlier attempt, and not in its place. */
   isHedge?: boolean;
-  pace?: Pace;
+  idleTimer?: IdleTimer;
   /** What follows it in `observe` mode. Only registry/shadow.ts reads it. */
   shadow?: object;
   /** What the body returned, while it waits for a first subscriber to carry the attempt on. */
@@ -82,7 +82,7 @@ export class Attempt extends Scope {
   park(result: unknown): void {
     this.parked = { result, execution: this.runner?.execution as Execution };
     this.runner = undefined;
-    this.pace?.pause();
+    this.idleTimer?.pause();
     this.clearLimit();
     this.unlink();
   }

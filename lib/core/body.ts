@@ -35,7 +35,7 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
   /** Absent for work that cannot be made to stop, such as a Promise's. */
   private source: Unsubscribable | undefined = undefined;
   /** The failure to give once the body of a cancelled attempt has ended. */
-  private postponed: Failure | undefined = undefined;
+  private heldFailure: Failure | undefined = undefined;
   private isSlowToStop = false;
   private lastValue: unknown = undefined;
   /** A generator has given a value, and its `attempt` event waits for its end. */
@@ -85,28 +85,28 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
   }
 
   next(value: unknown): void {
-    if (this.postponed) return this.complete();
+    if (this.heldFailure) return this.complete();
     if (this.closed) return;
     this.lastValue = value;
-    const { pace } = this.attempt;
-    pace?.pause();
+    const { idleTimer } = this.attempt;
+    idleTimer?.pause();
     if (this.state === 'answered') this.downstream.next(value);
     else this.passFirst(value);
     // A generator says itself when its reader wants more.
-    if (pace && !this.attempt.isStream && this.attempt.working) pace.resume();
+    if (idleTimer && !this.attempt.isStream && this.attempt.working) idleTimer.resume();
   }
 
   error(error: unknown): void {
-    if (this.postponed) return this.complete();
+    if (this.heldFailure) return this.complete();
     this.stop();
     if (!this.closed) this.fail(() => this.attempt.call.method.interpreter.ofError(error, this.attempt));
   }
 
   complete(): void {
-    const { postponed } = this;
-    this.postponed = undefined;
+    const { heldFailure } = this;
+    this.heldFailure = undefined;
     this.stop();
-    if (postponed) return this.failPostponed(postponed);
+    if (heldFailure) return this.failWithHeld(heldFailure);
     if (this.closed) return;
     try {
       this.report(undefined);
@@ -123,7 +123,7 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
     const { interpreter } = call.method;
     if (this.state === 'waiting' && failure !== UNSUBSCRIBED && interpreter.mustSettle(call)) {
       call.settling = true;
-      this.postponed = interpreter.ofCancellation(failure, attempt);
+      this.heldFailure = interpreter.ofCancellation(failure, attempt);
       return;
     }
     if (this.source) {
@@ -136,11 +136,11 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
   unsubscribe(): void {
     const { attempt, state } = this;
     if (state === 'over' || attempt.parked) return;
-    if (this.postponed) return this.abandon();
+    if (this.heldFailure) return this.abandon();
     if (state === 'waiting') return attempt.cancel(UNSUBSCRIBED);
     // It has done its job, so the calls that it started carry on.
     this.state = 'over';
-    if (this.isStreaming) this.announce(undefined);
+    if (this.isStreaming) this.emitAttemptEvent(undefined);
     // `firstValueFrom` unsubscribes on the first value, and its caller may still have that body to read.
     if (!attempt.call.method.interpreter.mustNotAbort(this.lastValue, attempt)) attempt.abortSignal(UNSUBSCRIBED);
     this.interrupt();
@@ -157,14 +157,14 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
     }
   }
 
-  private failPostponed(failure: Failure): void {
+  private failWithHeld(failure: Failure): void {
     const { call } = this.attempt;
     call.settling = false;
     call.resume(() => this.fail(() => failure));
   }
 
   private abandon(): void {
-    this.postponed = undefined;
+    this.heldFailure = undefined;
     this.attempt.call.settling = false;
     this.state = 'over';
     if (this.source) this.interrupt();
@@ -210,7 +210,7 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
   /** Tells the policies of the attempt's first result, and the listeners how it went. */
   private report(failure: Failure | undefined, value?: unknown): void {
     if (this.state !== 'waiting') {
-      if (this.isStreaming) this.announce(failure);
+      if (this.isStreaming) this.emitAttemptEvent(failure);
       return;
     }
     this.state = 'answered';
@@ -218,10 +218,10 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
     if (failure && !attempt.cancellation && !isPolicyError(failure.error)) attempt.call.realFailure = failure;
     attempt.call.chain.afterAttempt(attempt, this.execution, failure, value);
     if (attempt.isStream && attempt.working && !failure) this.isStreaming = true;
-    else this.announce(failure);
+    else this.emitAttemptEvent(failure);
   }
 
-  private announce(failure: Failure | undefined): void {
+  private emitAttemptEvent(failure: Failure | undefined): void {
     const { attempt } = this;
     const { call } = attempt;
     this.isStreaming = false;

@@ -19,16 +19,16 @@ export function warnOfIdleOptions(table: DependencyTable): void {
   const allMethods = used.flatMap(({ methods }) => methods);
   const idleDefaults = allMethods.length === 0 ? [] : idleOptions(table.defaults, allMethods);
   const warnings = [
-    ...idleDefaults.map((problem) => lineOf(`The defaults have ${problem}`, undefined)),
+    ...idleDefaults.map((problem) => warningOf(`The defaults have ${problem}`, undefined)),
     ...configured.flatMap((dependency) =>
-      problemsOf(dependency, usedNames).map((text) => lineOf(text, dependency.name)),
+      problemsOf(dependency, usedNames).map((text) => warningOf(text, dependency.name)),
     ),
   ];
   for (const warning of warnings.slice(0, MAX_WARNINGS)) logger.warn(warning);
   if (warnings.length > MAX_WARNINGS) logger.warn(`${warnings.length - MAX_WARNINGS} more options seem to do nothing.`);
 }
 
-function lineOf(text: string, dependency: string | undefined): LogLine {
+function warningOf(text: string, dependency: string | undefined): LogLine {
   return new LogLine(text, 'idle-option', { dependency });
 }
 

@@ -34,7 +34,7 @@ const ONE_CONNECTION = {
 
 /** Waits for writes to reach the replicas. `WAIT` blocks its connection, so each primary gets one of our own. */
 export class Replication {
-  private readonly waiters = new Map<string, Waiter>();
+  private readonly waiters = new Map<string, WaitConnection>();
   /** By primary, the most replicas that it has had lately. */
   private readonly sightings = new Map<string, { count: number; until: number }>();
 
@@ -60,7 +60,7 @@ export class Replication {
     const name = `${replicas.primary} ${replicas.needed}`;
     const waiter =
       this.waiters.get(name) ??
-      new Waiter(connectTo(client, replicas), this.timeoutMs, () => this.waiters.delete(name));
+      new WaitConnection(connectTo(client, replicas), this.timeoutMs, () => this.waiters.delete(name));
     this.waiters.set(name, waiter);
     await waiter.confirm(replicas).catch((error: unknown) => {
       throw new StoreError(`a write to Redis was not confirmed by its replicas: ${reasonOf(error)}`, true);
@@ -77,7 +77,7 @@ export class Replication {
 }
 
 /** One connection to one primary. The writes that arrive during one `WAIT` share the next. */
-class Waiter {
+class WaitConnection {
   private nextRound: Promise<void> | undefined = undefined;
   private lastRound: Promise<void> = Promise.resolve();
   /** Set while no round is running or due. */

@@ -21,7 +21,7 @@ export class Replay implements TimerTarget {
   private timer: Timer | undefined = undefined;
 
   constructor(private readonly real: Attempt) {
-    real.pace = { pause: () => this.attempt?.pace?.pause(), resume: () => this.attempt?.pace?.resume() };
+    real.idleTimer = { pause: () => this.attempt?.idleTimer?.pause(), resume: () => this.attempt?.idleTimer?.resume() };
   }
 
   get running(): Attempt | undefined {
@@ -50,9 +50,9 @@ export class Replay implements TimerTarget {
       attempt.isStream = this.real.isStream;
       sink.next(value);
       if (this.lagMs <= 0) return;
-      // The real stream's pace says nothing of one that started later.
-      attempt.pace?.pause();
-      attempt.pace = undefined;
+      // The gaps between the real stream's values say nothing of one that started later.
+      attempt.idleTimer?.pause();
+      attempt.idleTimer = undefined;
     });
   }
 

@@ -108,7 +108,7 @@ class Shadow implements Callable, Interpreter {
     if (real.parked) return this.park();
     this.ending = { failure };
     // An idle socket may keep the attempt.
-    real.shadow = real.pace = undefined;
+    real.shadow = real.idleTimer = undefined;
     // A batch that is done must not be followed by its shadows, waiting for hours.
     if (!replay.attempt && (real.call.waits || failure === UNSUBSCRIBED)) return this.stop();
     replay.end((sink) => {

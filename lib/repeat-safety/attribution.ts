@@ -71,7 +71,7 @@ function withoutRequest(attempt: Attempt, reading: Reading): Reading {
   const now = attempt.call.now();
   const isWaiting = openRequests(attempt).some(({ answeredAt }) => now - (answeredAt ?? -Infinity) >= STALLED_BODY_MS);
   const hasFailure =
-    ledger?.unmendedRequest ?? (ledger?.failedRequest && ledger.failedRequest.outcome?.kind !== 'answered');
+    ledger?.unrecoveredRequest ?? (ledger?.failedRequest && ledger.failedRequest.outcome?.kind !== 'answered');
   if (isWaiting || hasFailure) return reading;
   // The dependency did its part, so this is the method's own answer. A stream can still fail after its 200.
   if (ledger?.lastRequest) return attempt.isStream ? reading : { kind: 'answered' };

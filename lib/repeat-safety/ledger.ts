@@ -30,7 +30,7 @@ export class Ledger {
   /** How many have had their answer. */
   answers = 0;
   /** One of its own that showed the dependency to be failing, and has not been made again with success. */
-  unmendedRequest: SentRequest | undefined = undefined;
+  unrecoveredRequest: SentRequest | undefined = undefined;
   /** A request was answered after the work had been cancelled, so the body went on. */
   outlivedCancellation = false;
   /** The route of the last write, without its ids. */
@@ -53,7 +53,7 @@ export class Ledger {
   stableKeys: Map<string, KeyUse> | undefined = undefined;
 
   /** A retry may find out half-way that it cannot go on, so the failure before it is kept whole. */
-  fragile = false;
+  retryMayBeStopped = false;
   /** In a call's ledger: one of its attempts ended with its outcome unknown, and may still be running. */
   hasDoubt = false;
   /** In a call's ledger, for each route: the keys that the user set, and the attempt that last sent each. */

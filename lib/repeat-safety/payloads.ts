@@ -71,7 +71,7 @@ export function guardPayload(
     const sent = (ledgerOf(attempt.call).payloads ??= new Map<string, SentPayload>());
     const earlier = sent.get(id);
     if (earlier && earlier.digest !== digest) stopRetry(attempt, CHANGED_PAYLOAD);
-    ledgerOf(attempt).fragile = true;
+    ledgerOf(attempt).retryMayBeStopped = true;
     if (earlier) settle(earlier);
     else {
       setBounded(sent, id, { target, key, digest, answersBefore: ledgerOf(attempt).answers });

@@ -17,7 +17,7 @@ export function guardOneShotBody(scope: Scope, body: object): void {
   if (repeat)
     stopRetry(repeat, 'its request body was used up by the attempt before. Create the body inside the method.');
   spentBodies.add(body);
-  for (const attempt of attempts) ledgerOf(attempt).fragile = true;
+  for (const attempt of attempts) ledgerOf(attempt).retryMayBeStopped = true;
 }
 
 /**
@@ -39,7 +39,7 @@ export function guardUserKey(scope: Scope, route: string, key: string): () => vo
       firstUses.push(sent);
     }
     byRoute.set(route, sent.set(key, attempt.number));
-    ledgerOf(attempt).fragile = true;
+    ledgerOf(attempt).retryMayBeStopped = true;
   }
   return () => firstUses.forEach((sent) => sent.delete(key));
 }

@@ -100,8 +100,9 @@ export class SentRequest implements KnownRequest {
     this.write?.settle(undefined);
     this.close();
     for (const ledger of this.ledgers) {
-      const { unmendedRequest, keyRoute } = ledger;
-      if (unmendedRequest && targetOf(unmendedRequest.line) === targetOf(this.line)) ledger.unmendedRequest = undefined;
+      const { unrecoveredRequest, keyRoute } = ledger;
+      if (unrecoveredRequest && targetOf(unrecoveredRequest.line) === targetOf(this.line))
+        ledger.unrecoveredRequest = undefined;
       if (keyRoute && keyRoute === targetOf(this.line)) ledger.keyRoute = undefined;
     }
     this.noteLateAnswer();
@@ -116,7 +117,7 @@ export class SentRequest implements KnownRequest {
     this.revise({ ...given, blameless: given.blameless || waitedForBody || this.outcome?.blameless });
     this.close();
     for (const ledger of this.ledgers) ledger.failedRequest = this;
-    if (isInDoubt(given) || given.kind === 'refused') ledgerOf(this.owner).unmendedRequest = this;
+    if (isInDoubt(given) || given.kind === 'refused') ledgerOf(this.owner).unrecoveredRequest = this;
     this.justFailed = true;
     setImmediate(() => (this.justFailed = false)).unref();
     this.explain(subject, this.outcome as Reading);

@@ -19,14 +19,14 @@ export class Timer extends Link {
   cancel(): void {
     const lane = this.list as Lane | undefined;
     this.unlink();
-    lane?.restIfEmpty();
+    lane?.disarmIfEmpty();
   }
 }
 
 /** Timers of one duration come due in the order they were set, so one Node timer serves them all. */
 class Lane extends LinkedList<Timer> {
   private handle: NodeJS.Timeout | undefined = undefined;
-  private resting = false;
+  private awaitsTick = false;
 
   constructor(
     private readonly owner: Timers,
@@ -37,18 +37,18 @@ class Lane extends LinkedList<Timer> {
 
   add(dueAt: number, target: TimerTarget): Timer {
     const timer = this.append(new Timer(dueAt, target));
-    if (!this.handle && !this.resting) this.arm(this.durationMs);
+    if (!this.handle && !this.awaitsTick) this.arm(this.durationMs);
     return timer;
   }
 
   /** An emptied lane sets no Node timer until the next tick: calls that end before then need none. */
-  restIfEmpty(): void {
-    if (this.size > 0 || this.resting) return;
+  disarmIfEmpty(): void {
+    if (this.size > 0 || this.awaitsTick) return;
     clearTimeout(this.handle);
     this.handle = undefined;
-    this.resting = true;
+    this.awaitsTick = true;
     nextTick(() => {
-      this.resting = false;
+      this.awaitsTick = false;
       this.armForFirst();
     });
   }
@@ -63,7 +63,7 @@ class Lane extends LinkedList<Timer> {
   }
 
   private armForFirst(): void {
-    if (this.handle || this.resting) return;
+    if (this.handle || this.awaitsTick) return;
     const first = this.first;
     if (first) this.arm(first.dueAt - this.owner.clock.now());
     else this.owner.lanes.delete(this.durationMs);

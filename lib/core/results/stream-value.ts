@@ -16,7 +16,7 @@ export function isAsyncGenerator(result: unknown): result is Stream {
 export const streamValue: ValueKind<Stream> = {
   read(stream, sink): void {
     const { attempt } = sink;
-    const pump = new Pump(stream, sink, attempt.call.demand, () => attempt.pace?.resume());
+    const pump = new Pump(stream, sink, attempt.call.demand, () => attempt.idleTimer?.resume());
     attempt.isStream = true;
     sink.addSlowToStop(pump);
     if (sink.closed) pump.unsubscribe();

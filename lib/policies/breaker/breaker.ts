@@ -31,7 +31,7 @@ interface HalfOpen {
 
 interface Probe {
   readonly name: 'probe';
-  readonly trial: HalfOpen;
+  readonly halfOpen: HalfOpen;
   readonly startedAt: number;
 }
 
@@ -116,7 +116,7 @@ export class Breaker {
 
   /** Whether the circuit is still as it was when it gave the permit. */
   honours(permit: Permit): boolean {
-    return this.current === (permit.name === 'probe' ? permit.trial : permit);
+    return this.current === (permit.name === 'probe' ? permit.halfOpen : permit);
   }
 
   /** `hungForMs` is for an attempt that timed out. A verdict of failure with no `failure` is a call that was too slow. */
@@ -182,30 +182,30 @@ export class Breaker {
     return this.current;
   }
 
-  private hasPlaceForProbe(trial: HalfOpen, now: number): boolean {
+  private hasPlaceForProbe(halfOpen: HalfOpen, now: number): boolean {
     // A probe that hangs gives up its place, or the circuit would stay half-open for ever.
-    const patienceMs = probePatienceMs(trial.outage, now, this.settings, this.callsInOutage);
-    for (const probe of trial.running) if (now - probe.startedAt >= patienceMs) trial.running.delete(probe);
-    return trial.running.size < Math.max(1, this.settings.probes - trial.successes);
+    const patienceMs = probePatienceMs(halfOpen.outage, now, this.settings, this.callsInOutage);
+    for (const probe of halfOpen.running) if (now - probe.startedAt >= patienceMs) halfOpen.running.delete(probe);
+    return halfOpen.running.size < Math.max(1, this.settings.probes - halfOpen.successes);
   }
 
-  private admitProbe(trial: HalfOpen): Probe | undefined {
+  private admitProbe(halfOpen: HalfOpen): Probe | undefined {
     const now = this.clock.now();
-    if (!this.hasPlaceForProbe(trial, now) || this.mayProbe?.() === false) return undefined;
-    const probe: Probe = { name: 'probe', trial, startedAt: now };
-    trial.running.add(probe);
+    if (!this.hasPlaceForProbe(halfOpen, now) || this.mayProbe?.() === false) return undefined;
+    const probe: Probe = { name: 'probe', halfOpen, startedAt: now };
+    halfOpen.running.add(probe);
     return probe;
   }
 
   private recordProbe(probe: Probe, verdict: Verdict, now: number, failure: Failure | 'slow'): void {
-    const { trial } = probe;
-    trial.running.delete(probe);
+    const { halfOpen } = probe;
+    halfOpen.running.delete(probe);
     if (verdict === 'failure' && this.honours(probe)) {
       this.totals.failedProbes++;
       this.reason = this.reason?.afterProbe(failure);
-      this.trip(afterFailedProbe(trial.outage, this.settings), now);
+      this.trip(afterFailedProbe(halfOpen.outage, this.settings), now);
     }
-    if (verdict === 'success' && this.stillCounts(probe) && ++trial.successes >= this.settings.probes) this.reset();
+    if (verdict === 'success' && this.stillCounts(probe) && ++halfOpen.successes >= this.settings.probes) this.reset();
   }
 
   /** Short waits let slow probes overlap, and the timeout of an old one must not silence the success of a newer one. */

@@ -43,7 +43,7 @@ export function deadlineStage(settings: DeadlineSettings): Stage {
     beforeAttempt(attempt): void {
       const { timers } = attempt.call.method;
       if (attemptMs !== undefined) attempt.setLimit(attemptMs, 'declared', timers, attempt.startedAt);
-      if ((firstMs ?? idleMs) !== undefined) attempt.pace = new Watchdog(attempt, firstMs, idleMs);
+      if ((firstMs ?? idleMs) !== undefined) attempt.idleTimer = new Watchdog(attempt, firstMs, idleMs);
     },
 
     afterAttempt({ call }, _execution, _failure, value): void {

@@ -1,4 +1,4 @@
-import type { Attempt, Pace } from '../../core/attempt.js';
+import type { Attempt, IdleTimer } from '../../core/attempt.js';
 import type { EventDetail } from '../../core/events.js';
 import { Failure } from '../../core/outcome.js';
 import { Scope } from '../../core/scope.js';
@@ -8,7 +8,7 @@ import type { DeadlineEvent } from './deadline.events.js';
  * Limits the wait for each of an attempt's values. It is a scope of its own, outside the tree, since a limit on the
  * attempt would be passed on to the next service as the time for the whole stream.
  */
-export class Watchdog extends Scope implements Pace {
+export class Watchdog extends Scope implements IdleTimer {
   private watching: 'first' | 'idle' = 'first';
 
   constructor(

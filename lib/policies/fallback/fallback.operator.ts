@@ -35,12 +35,12 @@ export function fallbackStage(settings: FallbackSettings): Stage {
   return {
     operator: (next) =>
       onSubscribe((execution, downstream) =>
-        new Relay(downstream, execution, new Cover(execution, settings)).connect(next),
+        new Relay(downstream, execution, new FallbackWatcher(execution, settings)).connect(next),
       ),
   };
 }
 
-class Cover implements Watcher {
+class FallbackWatcher implements Watcher {
   constructor(
     private readonly execution: Execution,
     private readonly settings: FallbackSettings,

@@ -49,7 +49,7 @@ export class Limiter implements TimerTarget {
     this.clock = host.timers.clock;
     this.window = new SlidingWindow(settings.windowMs);
     this.learned = new LearnedLimits(settings.limit === undefined);
-    this.fleet = fleet && new FleetQuota(fleet.link, fleet.key, this.window, this.clock, () => this.reconsider());
+    this.fleet = fleet && new FleetQuota(fleet.link, fleet.key, this.window, this.clock, () => this.reviewQueue());
   }
 
   get queued(): number {
@@ -79,7 +79,7 @@ export class Limiter implements TimerTarget {
     this.window.windowMs = settings.windowMs;
     this.learned.guessing = settings.limit === undefined;
     this.reviewedAt = -Infinity;
-    this.reconsider();
+    this.reviewQueue();
   }
 
   /** Forgets all that the server has said. */
@@ -154,20 +154,20 @@ export class Limiter implements TimerTarget {
     if (state === 'over') return;
     if (state === 'held') {
       this.learned.giveBack(permit);
-      this.unhold(permit, undefined);
+      this.releaseHeld(permit, undefined);
       return this.admit();
     }
     const now = this.clock.now();
     const pauseMs = this.learned.hear(permit, feedback, now);
     if (pauseMs > 0) this.pause(pauseMs, now);
     if (this.queue.size === 0) return;
-    if (pauseMs > 0 || feedback.quotas.length > 0) this.reconsider();
+    if (pauseMs > 0 || feedback.quotas.length > 0) this.reviewQueue();
     else this.admit();
   }
 
   onTimer(): void {
     this.timer = undefined;
-    if (this.fleet) this.reconsider();
+    if (this.fleet) this.reviewQueue();
     else this.admit();
   }
 
@@ -203,24 +203,24 @@ export class Limiter implements TimerTarget {
     const fullWindowsAhead = Math.max(0, Math.ceil((costAhead + cost - ROUNDING) / limit) - 1);
     return Math.max(
       Math.max(this.pausedUntil - now, this.fleet?.forecastMs(now) ?? 0) + fullWindowsAhead * windowMs,
-      this.windowMs(costAhead + cost, cost, now),
+      this.windowWaitMs(costAhead + cost, cost, now),
       this.learned.forecastMs(attempts + 1, costAhead + cost, now),
     );
   }
 
   private holdMs(cost: number, now: number): number {
-    return Math.max(this.pausedUntil - now, this.windowMs(cost, cost, now), this.learned.holdMs(cost, now));
+    return Math.max(this.pausedUntil - now, this.windowWaitMs(cost, cost, now), this.learned.holdMs(cost, now));
   }
 
   /** The time until `permits` more fit in the window, of which the last attempt takes `cost`. */
-  private windowMs(permits: number, cost: number, now: number): number {
+  private windowWaitMs(permits: number, cost: number, now: number): number {
     const { fleet, quota } = this;
     if (!quota) return 0;
     const all = this.heldCost + permits;
     return Math.max(this.window.waitMs(all, quota.limit, now), fleet?.shareMs(all, cost, quota, now) ?? 0);
   }
 
-  private unhold(permit: Permit, usedAt: number | undefined): void {
+  private releaseHeld(permit: Permit, usedAt: number | undefined): void {
     this.heldCost = --this.held === 0 ? 0 : this.heldCost - permit.cost;
     this.fleet?.release(permit, usedAt);
   }
@@ -230,7 +230,7 @@ export class Limiter implements TimerTarget {
     const permits = this.justStarted;
     this.justStarted = [];
     for (const permit of permits) {
-      this.unhold(permit, now);
+      this.releaseHeld(permit, now);
       if (this.quota) this.window.add(permit.cost, now);
     }
     this.host.onUse();
@@ -247,7 +247,7 @@ export class Limiter implements TimerTarget {
   }
 
   /** After news, those whose turn would now come too late need not wait to find that out. */
-  private reconsider(): void {
+  private reviewQueue(): void {
     this.admit();
     const now = this.clock.now();
     if (now - this.reviewedAt < Math.floor(this.queue.size / WAITERS_REVIEWED_PER_MS)) return;

@@ -18,8 +18,8 @@ export class FailedTry implements Attachment {
   ) {}
 
   onRetryStart(): void {
-    // An adapter may yet stop the repeat of a fragile attempt, and the caller then needs this response whole.
-    if (!knownLedger(this.attempt)?.fragile) this.discard();
+    // If an adapter stops the retry, the caller gets this response, and must be able to read it.
+    if (!knownLedger(this.attempt)?.retryMayBeStopped) this.discard();
   }
 
   discard(): void {

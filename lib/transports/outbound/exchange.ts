@@ -19,7 +19,7 @@ export interface OutgoingRequest {
   };
 }
 
-export function lineOf(method: string, url: string): RequestLine {
+export function lineOfUrl(method: string, url: string): RequestLine {
   const parsed = URL.parse(url) ?? URL.parse(url, 'http://localhost');
   const verb = method.toUpperCase();
   return { verb, origin: parsed?.origin ?? '', path: parsed?.pathname ?? url, idempotent: isIdempotentVerb(verb) };
@@ -44,7 +44,7 @@ function canBeCancelled(scope: Scope): boolean {
 /** Adds the scope's headers to a request that an adapter is about to send, and will report on. */
 export function openExchange(scope: Scope, request: OutgoingRequest, body: unknown): Announcement {
   const { method, url, headers } = request;
-  const announcement = new Announcement(scope, lineOf(method, url), { url, body }, userKeyOf(request));
+  const announcement = new Announcement(scope, lineOfUrl(method, url), { url, body }, userKeyOf(request));
   const added = contextHeaders(scope);
   if (announcement.addedKey !== undefined) added[KEY_HEADER] = announcement.addedKey;
   for (const [name, value] of Object.entries(added)) {
@@ -56,7 +56,7 @@ export function openExchange(scope: Scope, request: OutgoingRequest, body: unkno
 
 /** A limiter may run the retry of some call outside every call. This throws if that may be so. */
 export function guardOutsideCalls(request: OutgoingRequest, body: unknown): void {
-  const line = lineOf(request.method, request.url);
+  const line = lineOfUrl(request.method, request.url);
   if (!line.idempotent) guardPayload(undefined, line, { url: request.url, body }, userKeyOf(request));
 }
 

@@ -2,7 +2,7 @@ import { KEY_HEADER } from '../../classify/headers.js';
 import { activeScope } from '../../core/storage.js';
 import { Announcement } from '../../repeat-safety/announce.js';
 import { keyForRequest, noteKeyRead, trustKey } from '../../repeat-safety/idempotency-key.js';
-import { lineOf } from './exchange.js';
+import { lineOfUrl } from './exchange.js';
 import { contextHeaders } from './propagation.js';
 
 /** The request that the headers are for. */
@@ -21,7 +21,7 @@ export function outboundHeaders(request?: OutboundRequest): Record<string, strin
   const headers = contextHeaders(scope);
   const url = String(request?.url);
   const key = request
-    ? new Announcement(scope, lineOf(request.method, url), { url, body: undefined }, undefined).addedKey
+    ? new Announcement(scope, lineOfUrl(request.method, url), { url, body: undefined }, undefined).addedKey
     : keyForRequest(scope, '', '');
   if (key === undefined) return headers;
   // The client may be one that the wire does not show.

@@ -14,15 +14,15 @@ interface Message {
 class Transfer implements Progress {
   response: IncomingMessage | undefined = undefined;
   /** The body is held back until the dependency says "100 Continue". */
-  private awaitsLeave: boolean;
+  private awaitsContinue: boolean;
 
   constructor(
     private readonly request: ClientRequest,
     readonly sent: SentRequest,
   ) {
     sent.progress = this;
-    this.awaitsLeave = request.hasHeader('expect');
-    if (this.awaitsLeave) request.once('continue', () => (this.awaitsLeave = false));
+    this.awaitsContinue = request.hasHeader('expect');
+    if (this.awaitsContinue) request.once('continue', () => (this.awaitsContinue = false));
     request.once('finish', () => sent.noteSent());
     // The request must not be kept by a ledger that an idle socket keeps.
     request.once('close', () => (sent.progress = undefined));
@@ -30,7 +30,7 @@ class Transfer implements Progress {
 
   isWaitingForBody(): boolean {
     const { writableEnded, socket, writableLength } = this.request;
-    return !this.awaitsLeave && !writableEnded && socket?.connecting === false && writableLength === 0;
+    return !this.awaitsContinue && !writableEnded && socket?.connecting === false && writableLength === 0;
   }
 
   isReceiving(): boolean {
