@@ -73,7 +73,7 @@ function readChain(error: unknown, walk: Walk): Reading | undefined {
   if (!own || !cause) return withRequest(own ?? cause, error);
   // A client's wrapper only repeats what was seen on the wire.
   const defers = (own.vague && !cause.vague) || (own.transport && cause.request && own.kind === cause.kind);
-  // However clear a wrapper is, it does not lift a lower layer's ban on retrying.
+  // If the cause forbids a retry, so does its wrapper.
   return withRequest(defers ? cause : { ...own, final: own.final || cause.final }, error);
 }
 

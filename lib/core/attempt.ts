@@ -30,7 +30,7 @@ export class Attempt extends Scope {
   /** It runs beside an earlier attempt, and not in its place. */
   isHedge?: boolean;
   idleTimer?: IdleTimer;
-  /** What follows it in `observe` mode. Only registry/shadow.ts reads it. */
+  /** Its shadow, in `observe` mode. Only registry/shadow.ts reads it. */
   shadow?: object;
   /** What the body returned, while it waits for a first subscriber to carry the attempt on. */
   parked?: { readonly result: unknown; readonly execution: Execution };
@@ -96,7 +96,7 @@ export class Attempt extends Scope {
     this.stragglersUntil = this.call.now() + STRAGGLERS_MS;
   }
 
-  /** Its stragglers then write with the same keys as the retry. Once its body has settled, they are free of its deadline. */
+  /** For an attempt that is retried. Its stragglers keep its idempotency keys, and lose its deadline once its body has settled. */
   supersede(): void {
     if (!this.live) this.forgetCancellation();
     this.superseded = true;

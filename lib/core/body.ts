@@ -138,7 +138,7 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
     if (state === 'over' || attempt.parked) return;
     if (this.heldFailure) return this.abandon();
     if (state === 'waiting') return attempt.cancel(UNSUBSCRIBED);
-    // It has done its job, so the calls that it started carry on.
+    // The attempt has answered, so it is not cancelled, and the calls that it started carry on.
     this.state = 'over';
     if (this.isStreaming) this.emitAttemptEvent(undefined);
     // `firstValueFrom` unsubscribes on the first value, and its caller may still have that body to read.

@@ -11,7 +11,7 @@ import type { ResultReader } from './results/result-kind.js';
 import { Scope } from './scope.js';
 import type { Downstream } from './source.js';
 
-/** A stage that fails when the call is cancelled, and the one that asked for that before it. */
+/** A linked list of the stages that fail when the call is cancelled, newest first. */
 interface CancelListener {
   readonly stage: Downstream;
   readonly earlier: CancelListener | undefined;
@@ -36,7 +36,7 @@ export class Call extends Scope {
   demand?: Demand;
   /** It was made from the context of an attempt whose body had ended. */
   leftBehind = false;
-  /** Its attempt has been cancelled, and will say so once its body has ended. Until then the call does not fail. */
+  /** Its attempt has been cancelled, but the call fails only once the body has ended. */
   settling?: boolean;
   /** The chain is being subscribed to for the first time, so no time has passed since `startedAt`. */
   starting = false;

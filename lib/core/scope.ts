@@ -7,7 +7,7 @@ import { TreeNode } from './scope-tree.js';
 const NOTICEABLY_LATE_MS = 3;
 const MAX_GRACE_MS = 50;
 
-/** Told by this and not by class, since a scope may come from another copy of the library. */
+/** Used in place of `instanceof`, since a scope may come from another copy of the library. */
 export type ScopeKind = 'request' | 'context' | 'call' | 'attempt' | 'marker';
 
 /**

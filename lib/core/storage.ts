@@ -10,7 +10,7 @@ export function activeScope(): Scope | undefined {
   return !scope || scope.live ? scope : scope.enclosing;
 }
 
-/** `scopeStorage.run` for hot paths. From Node 24 that copies the context to enter it and again to leave, and this once. */
+/** `scopeStorage.run` for hot paths. From Node 24 `run` copies the context twice, and this copies it once. */
 export function runInScope<Argument>(scope: Scope, work: (argument: Argument) => void, argument: Argument): void {
   new AsyncResource('BreakwaterScope').runInAsyncScope(enter<Argument>, undefined, scope, work, argument);
 }

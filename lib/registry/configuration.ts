@@ -24,7 +24,7 @@ export class Configuration {
   withFeature(feature: GivenDependency, place: string): Configuration {
     const { defaults, root, features = {} } = this;
     const merged = overlayDependency(features, feature, place);
-    // Nest makes modules in no fixed order, so neither may have the last word.
+    // Nest makes modules in no fixed order, so the result must not depend on which came first.
     if (!isDeepStrictEqual(merged, overlayDependency(feature, features, place))) {
       throw new BreakwaterConfigError(
         place,

@@ -95,7 +95,7 @@ function isParseError(error: unknown): boolean {
   return /^(Parse|Deserialization|ProductNotSupported)Error$/.test(name);
 }
 
-/** A failure that was caught may be unrelated, so only what it forbids is passed on: it must not make the error look safe. */
+/** An earlier failure that the method caught may be unrelated, so it can make the error less safe to retry, and never more. */
 function withBansOf(ledger: Ledger | undefined, own: Reading): Reading {
   const last = ledger?.lastFailure;
   if (!last || !isInDoubt(own)) return last?.final ? { ...own, final: true } : own;

@@ -15,7 +15,7 @@ const CROSSED_MS = 600_000;
 export const CROSSING_REMEDY =
   'A limiter, lock or pool seems to run its requests in the context of another call. Take currentCall().fetch before that callback and use it inside, or limit with @Bulkhead.';
 
-/** The attempt that left the running code behind, if its body has ended. */
+/** The attempt in whose async context the code is running, if its body has ended. */
 export function endedAttempt(): Attempt | undefined {
   const context = scopeStorage.getStore();
   return isAttempt(context) && !context.working ? context : undefined;
@@ -37,7 +37,7 @@ export function noteWrite(scope: Scope, { origin, verb, path }: RequestLine): vo
   }
 }
 
-/** An attempt that ends without a request of its own, while writes to its origin have no live owner, lent them its own. */
+/** If an attempt ends with no request while stray writes went to its origin, one of those is taken to be its own. */
 export function checkForCrossing(attempt: Attempt): void {
   const history = historyOf(attempt);
   if (history.writeOrigin === undefined) return;

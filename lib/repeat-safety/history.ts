@@ -20,7 +20,7 @@ export function historyOf(attempt: Attempt): MethodHistory {
   return (attempt.call.method.interpreter as MethodInterpreter).history;
 }
 
-/** What a request can do that a call which has lost sight of it needs to know. */
+/** Something that was seen at an origin, in any context. It matters to a call whose request was sent from another's. */
 type Sighting = 'failure' | 'stray write' | 'second write';
 
 const sightings = processWide('sightings', () => new Map<string, number>());

@@ -70,7 +70,7 @@ export function keyUseOf(scope: Scope, route: string, header: string | undefined
   return 'own';
 }
 
-/** A key that the body read may travel in the payload. Each reading vouches for that body's next write, until it succeeds. */
+/** A key that the body read may travel in the payload. So its next write counts as keyed, until that succeeds. */
 function takeReadKey(scope: Scope, route: string): boolean {
   const ledger = knownLedger(ownerOf(scope));
   if (ledger?.keyRoute === true) ledger.keyRoute = route;

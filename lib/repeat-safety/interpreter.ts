@@ -80,7 +80,7 @@ function outcomeOfValue(attempt: Attempt, kind: OutcomeKind): Reading {
   return overruled(attempt, last?.owner === attempt ? { ...last.outcome, kind, request: last } : { kind }, kind);
 }
 
-/** The user's word on a request also says whether it was a write. Earlier requests stay as they were seen. */
+/** The kind that the user's classifier gave also decides whether the last request had an effect. Earlier ones stay as seen. */
 function overruled(attempt: Attempt, outcome: Reading, kind: OutcomeKind): Reading {
   const last = knownLedger(attempt)?.lastRequest;
   const isTheirAnswer = outcome.kind === 'answered' && !outcome.request && last?.owner === attempt && !last.outcome;

@@ -29,13 +29,13 @@ export class Ledger {
   pending: Set<SentRequest> | undefined = undefined;
   /** How many have had their answer. */
   answers = 0;
-  /** One of its own that showed the dependency to be failing, and has not been made again with success. */
+  /** One of its own requests that showed the dependency to be failing, and has not been made again with success. */
   unrecoveredRequest: SentRequest | undefined = undefined;
   /** A request was answered after the work had been cancelled, so the body went on. */
   outlivedCancellation = false;
   /** The route of the last write, without its ids. */
   lastWriteShape: string | undefined = undefined;
-  /** Those that an adapter is about to send, and the wire has not shown yet. */
+  /** The requests that an adapter is about to send, and the wire has not shown yet. */
   announced: SentRequest[] | undefined = undefined;
   /** The last failure of a nested call or a request, which the method may have caught. */
   lastFailure: Outcome | undefined = undefined;
@@ -52,7 +52,7 @@ export class Ledger {
   /** The keys that a retry is sure to send again. */
   stableKeys: Map<string, KeyUse> | undefined = undefined;
 
-  /** A retry may find out half-way that it cannot go on, so the failure before it is kept whole. */
+  /** A guard may stop the retry before it sends, so this attempt's failing response is kept unread for the caller. */
   retryMayBeStopped = false;
   /** In a call's ledger: one of its attempts ended with its outcome unknown, and may still be running. */
   hasDoubt = false;

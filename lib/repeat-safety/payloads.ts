@@ -111,7 +111,7 @@ function isBusyBefore(payload: SentPayload, retry: Attempt): boolean {
 function isAnotherOperation(senders: Attempt[], retry: Attempt, digest: string): boolean {
   if (senders.includes(retry)) return true;
   if (isKnownToCross(retry)) return false;
-  // A context is lent out only after some work of its own has ended.
+  // A limiter runs another call's work in a context only after some work of that context has ended.
   const [sender, outer] = senders;
   const isFresh = sender && !sender.call.leftBehind && ![sender, outer].some((one) => knownLedger(one)?.answers);
   return isFresh || recentKeys.get(digest) === SHARED;

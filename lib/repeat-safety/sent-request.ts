@@ -81,7 +81,7 @@ export class SentRequest implements KnownRequest {
     return this.line.idempotent;
   }
 
-  /** Someone is following it, and will say how it ends. */
+  /** Marks it as pending. The caller must go on to report how it ends. */
   begin(): this {
     for (const ledger of this.ledgers) {
       ledger.lastRequest = this;

@@ -32,7 +32,7 @@ export class BreakerObserver {
     return true;
   }
 
-  /** An open circuit counts as the run that would open it. */
+  /** An open circuit reports as many failures in a row as it takes to open one. */
   get inARow(): number {
     const { state, failuresInARow, settings } = this.breaker;
     if (!settings.weighsEvidence || !this.isInUse) return 0;

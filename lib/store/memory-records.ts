@@ -101,13 +101,13 @@ export class MemoryRecords implements RecordStore {
     return expiresAt > now ? { stamp, state: 'finished', answer: this.answers.get(row) } : undefined;
   }
 
-  /** By any account. */
+  /** Whether any account has a live record under the key. */
   private isInUse(hold: Hold, now: number): boolean {
     const row = this.finished.findInGroup(this.idOf(hold));
     return this.running.has(hold.key) || (row !== undefined && this.finished.read(row).expiresAt > now);
   }
 
-  /** Gives the time. */
+  /** Drops expired records, and gives the time that it went by. */
   private expire(): number {
     const now = this.clock.now();
     for (let count = 0; count < EXPIRIES_AT_ONCE; count++) {

@@ -1,4 +1,4 @@
-/** `most` has the last word if it is below `least`. */
+/** Gives `most` if that is below `least`. */
 export function clamp(value: number, least: number, most: number): number {
   return Math.min(most, Math.max(least, value));
 }

@@ -1,7 +1,7 @@
 import type { Clock } from './clock.js';
 import { Link, LinkedList } from './linked-list.js';
 
-// Taken now: a test's fake `nextTick` may be dropped without ever running, which would leave a lane unarmed.
+// Taken now: a test's fake `nextTick` may be dropped without ever running, which would leave a lane without its Node timer.
 const { nextTick } = process;
 
 export interface TimerTarget {

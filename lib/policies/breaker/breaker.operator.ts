@@ -37,7 +37,7 @@ export function breakerStage(circuitOf: (execution: Execution) => Circuit, isFai
 
     readyInMs: (execution) => circuitOf(execution).deciding.readyInMs,
 
-    // The queue behind a circuit that has just opened must not drain into the sick dependency.
+    // The queue behind a circuit that has just opened must not drain into the failing dependency.
     refuseAttempt: (execution) =>
       execution.call.starting ? undefined : execution.attached<Trial>(circuitOf(execution).breaker)?.renew(),
   };

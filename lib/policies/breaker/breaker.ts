@@ -130,7 +130,7 @@ export class Breaker {
     if (verdict === 'success') return permit.run.noteSuccess(now);
     this.totals.failures++;
     permit.run.noteFailure(now, hungForMs);
-    // Errors often come back sooner than answers do. Attempts that are younger than a timeout prove nothing, though.
+    // Errors often come back sooner than answers, so pending attempts may succeed. After a timeout they may all be hanging.
     if (!this.shouldOpen(now, hungForMs > 0 ? 0 : permit.pending)) return;
     this.reason = this.reasonNow('failures', cause);
     this.trip({ since: permit.run.since, doublings: 0 }, now);
@@ -165,7 +165,7 @@ export class Breaker {
     return new Reason(by, this.clock.now(), { ...this.tally, inARow }, failure);
   }
 
-  /** `mayYetSucceed` attempts are given the benefit of the doubt. */
+  /** `mayYetSucceed` attempts are still running, and are counted as successes. */
   private shouldOpen(now: number, mayYetSucceed: number): boolean {
     const { settings, failuresInARow } = this;
     const { calls, failures } = this.window.tally(now);

@@ -105,7 +105,7 @@ export class Bulkhead {
   /** Says whether there was room. */
   enqueue(ticket: Ticket, outer: Slot | undefined): boolean {
     if (this.queued >= this.settings.queue) return false;
-    // It would reach its slot with no time left, be sent, and make way at once for the next such call.
+    // In a stall, a queued call would reach its slot with no time left, and add load for nothing.
     if (this.stall.isStalled(this.settings) && !outer) return false;
     this.append(ticket);
     if (outer) ticket.atLender = (outer.borrowers ??= new LinkedList()).append(new LinkTo(ticket));
@@ -113,7 +113,7 @@ export class Bulkhead {
     return true;
   }
 
-  /** Says whether there was room. Half of the queue is left to other methods, and one that keeps order has no way round. */
+  /** Sets aside a call of a method that hangs. It fails if the queue must keep its order, or is half full. */
   hold(ticket: Ticket, load: MethodLoad): boolean {
     const { settings } = this;
     if (settings.keepsOrder || this.queued >= settings.queue / 2 || this.stall.isStalled(settings)) return false;
@@ -133,7 +133,7 @@ export class Bulkhead {
     slot.released = true;
     if (slot.load) this.leave(slot.load);
     if (!slot.lent) return this.giveBack(slot);
-    // Or a method that starts its next call before it ends would keep the slots of them all.
+    // Skips released lenders. Otherwise a method that starts its next call before it ends would build an endless chain.
     while (slot.lender?.released && !slot.lender.borrowers?.size) slot.lender = slot.lender.lender;
   }
 
@@ -201,7 +201,7 @@ export class Bulkhead {
     this.wakeAfterRest();
   }
 
-  /** No call is running that could make room for those that wait. */
+  /** With no call running, no release will admit those that wait, so a timer must. */
   private wakeAfterRest(): void {
     if (this.queue.size === 0 || this.active > 0 || this.endOfRest?.list) return;
     const restMs = Math.max(0, this.rule.restsUntil - this.clock.now());

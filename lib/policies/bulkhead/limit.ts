@@ -2,7 +2,7 @@ import type { Clock } from '../../support/clock.js';
 import type { LimitReason } from './bulkhead.events.js';
 import type { BulkheadSettings } from './bulkhead.options.js';
 
-/** Where a limit that tunes itself starts, and what it never needs a reason for. */
+/** Where a limit that tunes itself starts. It may grow back to this without the demand for it. */
 export const STARTING_LIMIT = 25;
 
 /**

@@ -9,7 +9,7 @@ const CAPACITY = 10;
 /** Behind a queue a later request seldom finishes first. */
 const MIN_WIN_RATE = 0.1;
 const WIN_WEIGHT = 0.15;
-/** With more of the calls slow or failing than this, the trouble is no tail. */
+/** With more of the calls slow or failing than this, the whole dependency is slow, and a hedge would only add load. */
 const MAX_TROUBLE_RATE = 0.2;
 const TROUBLE_WEIGHT = 0.02;
 

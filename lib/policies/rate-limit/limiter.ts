@@ -11,7 +11,7 @@ import { ROUNDING, SlidingWindow } from './sliding-window.js';
 
 /** A long queue is walked less often, so that doing so takes a small share of the time. */
 const WAITERS_REVIEWED_PER_MS = 100;
-/** The store may come or go during a wait. */
+/** With a shared store the limiter wakes this often, since the store may be lost or come back during a wait. */
 const LONGEST_SHARED_SLEEP_MS = 500;
 const WAITERS_PER_ROUND_TRIP = 32;
 
@@ -95,7 +95,7 @@ export class Limiter implements TimerTarget {
     return this.forecastBehind(this.queue.size, this.queuedCost, cost, now);
   }
 
-  /** The time until an attempt would be let through ahead of no one. */
+  /** The time until an attempt would be let through without overtaking one that waits. */
   readyInMs(cost: number, now: number): number {
     const { size } = this.queue;
     if (size === 0) return Math.max(this.holdMs(cost, now), this.fleet?.emptyForMs(now) ?? 0);
@@ -109,7 +109,7 @@ export class Limiter implements TimerTarget {
     return isFree ? this.grant(cost, now) : undefined;
   }
 
-  /** Asks no one. */
+  /** Gives a permit without checking any limit. */
   grant(cost: number, now: number): Permit {
     const permit = new Permit(cost, now);
     this.held++;
@@ -246,7 +246,7 @@ export class Limiter implements TimerTarget {
     if (!wasPaused) this.host.onPause(ms);
   }
 
-  /** After news, those whose turn would now come too late need not wait to find that out. */
+  /** For when the limits have changed: it refuses at once those whose turn would now come too late. */
   private reviewQueue(): void {
     this.admit();
     const now = this.clock.now();

@@ -33,6 +33,7 @@ interface Passage {
   readonly waitsUntil: number;
 }
 
+/** Not `call.now()`, which stands still while a call starts. The window needs the real time. */
 const nowOf = (call: Call): number => call.method.runtime.clock.now();
 
 export function rateLimitStage(limiterOf: (execution: Execution) => Limiter, settings: RateLimitSettings): Stage {

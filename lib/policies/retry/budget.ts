@@ -91,7 +91,7 @@ export class RetryBudget {
   }
 }
 
-/** A conflict is no load on a sick service, and a healthy one that names the time to come back has made room. */
+/** A conflict is no sign of overload, and a healthy one that names the time to come back has made room. */
 function isFree({ kind, retryAfterMs = 0 }: Outcome): boolean {
   return kind === 'conflict' || (kind === 'busy' && retryAfterMs > 0);
 }

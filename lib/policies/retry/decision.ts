@@ -43,7 +43,7 @@ export function decide(
   if (tries >= settings.attempts) return 'attempts';
   const hazard = attempt && hazardOf(attempt, outcome, chosen === 'user');
   if (hazard) return hazard;
-  // A conflict is no load on a sick service, so the limit on such load does not apply.
+  // A conflict is no sign of overload, so it may be retried inside another retry.
   if (call.highestAttempt > 1 && outcome.kind !== 'conflict') return 'outer-retry';
   if (runtime.shuttingDown) return 'shutdown';
   const { retryAfterMs = 0 } = outcome;

@@ -7,7 +7,7 @@ export const LOOK_AGAIN_MS = 10;
 const ABORT_PATIENCE_MS = 50;
 const BRANCH_PATIENCE_MS = 1000;
 
-/** Says when a failed attempt has come to rest, so that its retry may start. */
+/** Says when all the work of a failed attempt has stopped, so that its retry may start. */
 export class LooseEnds {
   private readonly looksAllowed: number;
   private looks = 0;

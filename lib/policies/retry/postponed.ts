@@ -19,7 +19,7 @@ export function postponedTry({ call }: Execution): FailedTry | undefined {
   return call.waits === undefined ? undefined : postponed.get(call)?.failed;
 }
 
-/** A retry that succeeded was no load on a sick service. Without this, a large batch would wait hours for the budget. */
+/** A retry that succeeded gets its token back. Without this, a large batch would wait hours for the budget. */
 export function refundPostponed(execution: Execution): void {
   const failed = postponedTry(execution);
   if (!failed) return;

@@ -112,7 +112,7 @@ class Try implements Watcher {
     if (!failure || failure.outcome.kind === 'cancelled') this.previous?.discard();
   }
 
-  /** A policy or an adapter stopped the retry, so the dependency's last error is still the real story. */
+  /** A policy or an adapter stopped the retry, so the caller gets the dependency's last error. */
   private wasStoppedHere({ outcome, error }: Failure): boolean {
     const { attempt } = this.execution;
     return outcome.kind === 'local' && (!attempt || attempt.cancellation?.error === error);

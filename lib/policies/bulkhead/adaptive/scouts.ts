@@ -1,11 +1,11 @@
 const FIRST_WAIT_MS = 1000;
 
-/** Lets single calls past slots that have all gone silent, ever more rarely. Those slots may never be given back. */
+/** While every slot is held by work that hangs, lets one call past the limit, at doubling intervals, to test the dependency. */
 export class Scouts {
   private dueAt: number | undefined = undefined;
   private waitMs = 0;
 
-  /** For a call that finds no slot. `usualMs` is a silence that means nothing. */
+  /** For a call that finds no slot. `usualMs` is how long a healthy call may take. */
   admit(now: number, usualMs: number): boolean {
     this.dueAt ??= now + (this.waitMs = Math.max(FIRST_WAIT_MS, 2 * usualMs));
     if (now < this.dueAt) return false;

@@ -53,7 +53,7 @@ function readIetf(headers: unknown): Draft[] {
   return items.flatMap(([name, parameters]) => {
     const policy = policies?.find(([other]) => nameOf(other) === nameOf(name))?.[1];
     const unit = nameOf(policy?.get('qu') ?? 'requests');
-    // That is a bulkhead's concern.
+    // A limit on concurrency is for a bulkhead to keep.
     if (unit === 'concurrent-requests') return [];
     const windowMs = toMs(amount(policy?.get('w')));
     return {
