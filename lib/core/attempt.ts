@@ -96,7 +96,7 @@ export class Attempt extends Scope {
     this.stragglersUntil = this.call.now() + STRAGGLERS_MS;
   }
 
-  /** For an attempt that is retried. Its stragglers keep its idempotency keys, and lose its deadline once its body has settled. */
+  /** For a retry. The stragglers keep this attempt's idempotency keys, and lose its deadline once its body settles. */
   supersede(): void {
     if (!this.live) this.forgetCancellation();
     this.superseded = true;

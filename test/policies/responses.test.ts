@@ -79,7 +79,7 @@ describe.each(['promise', 'observable'] as const)('the body of a response (%s)',
     expect(await (await call(() => breakwaterFetch(request))).text()).toBe('first');
   });
 
-  it('of a fragile attempt is cancelled once its repeat has succeeded', async () => {
+  it('of an attempt whose retry might be stopped is cancelled once its repeat has succeeded', async () => {
     const server = await startServer(answer(503), answer(200));
     const seen: Response[] = [];
     const put = () => breakwaterFetch(new Request(server.url, { method: 'PUT', body: 'payload' }));

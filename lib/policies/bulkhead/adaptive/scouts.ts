@@ -1,6 +1,6 @@
 const FIRST_WAIT_MS = 1000;
 
-/** While every slot is held by work that hangs, lets one call past the limit, at doubling intervals, to test the dependency. */
+/** While every slot is held by work that hangs, lets single calls past the limit, at doubling intervals. */
 export class Scouts {
   private dueAt: number | undefined = undefined;
   private waitMs = 0;
