@@ -1,3 +1,4 @@
+import { Socket } from 'node:net';
 import { type Readable, Stream } from 'node:stream';
 import { dig, isShape, isStream } from '../support/shapes.js';
 
@@ -16,14 +17,26 @@ export function isFailedResponse(value: unknown): boolean {
 /** How far a value is searched for a body, and how many members of each of its parts. */
 const SEARCH = { depth: 3, members: 20 };
 
-/** Whether the value is, or holds, a response or a stream that may still be arriving. */
-export function hasOpenBody(value: unknown, depth: number = SEARCH.depth): boolean {
-  if (isResponse(value) || isStream(value) || isStream(dig(value, 'data') ?? dig(value, 'body'))) return true;
-  // A client's own response holds its socket, which is a stream too.
-  if (depth === 0 || !isShape(value) || ('headers' in value && 'request' in value) || ArrayBuffer.isView(value))
+/** Whether the value is, or holds, a response or a body that may still be arriving. */
+export function hasOpenBody(value: unknown): boolean {
+  try {
+    return isStream(dig(value, 'data') ?? dig(value, 'body')) || holdsBody(value, SEARCH.depth);
+  } catch {
+    // A value whose getters throw is no client's response.
     return false;
-  const members: unknown[] = Array.isArray(value) ? value : Object.values(value);
-  return members.slice(0, SEARCH.members).some((member) => hasOpenBody(member, depth - 1));
+  }
+}
+
+function holdsBody(value: unknown, depth: number): boolean {
+  if (!isShape(value) || ArrayBuffer.isView(value)) return false;
+  if (isResponse(value) || value instanceof ReadableStream || value instanceof ReadableStreamDefaultReader) return true;
+  // A socket, or a stream that is being read already, is no body that waits for the caller.
+  if (value instanceof Stream) return !(value instanceof Socket) && value.readableFlowing === null;
+  const names = depth === 0 ? [] : Object.keys(Array.isArray(value) ? value.slice(0, SEARCH.members) : value);
+  // Getters are not run, since they may load something.
+  return names
+    .slice(0, SEARCH.members)
+    .some((name) => holdsBody(Object.getOwnPropertyDescriptor(value, name)?.value, depth - 1));
 }
 
 /** The stream under a response, or under the response inside an error. */

@@ -141,8 +141,7 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
     // The attempt has answered, so it is not cancelled, and the calls that it started carry on.
     this.state = 'over';
     if (this.isStreaming) this.emitAttemptEvent(undefined);
-    // `firstValueFrom` unsubscribes on the first value, and its caller may still have that body to read.
-    if (!attempt.call.method.interpreter.mustNotAbort(this.lastValue, attempt)) attempt.abortSignal(UNSUBSCRIBED);
+    attempt.call.method.interpreter.onSubscriberLeft(attempt, this.lastValue);
     this.interrupt();
   }
 

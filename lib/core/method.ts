@@ -26,8 +26,8 @@ export interface Interpreter {
   /** `undefined` for a value that is a success. */
   ofValue(value: unknown, attempt: Attempt): Failure | undefined;
   ofCancellation(failure: Failure, attempt: Attempt): Failure;
-  /** Whether an abort would spoil the value that the attempt gave, or leave a write in doubt. */
-  mustNotAbort(value: unknown, attempt: Attempt): boolean;
+  /** The subscriber has left after a value. Aborts the attempt's signal, unless that would do harm. */
+  onSubscriberLeft(attempt: Attempt, lastValue: unknown): void;
   /** Whether the caller must wait for the body to end, even once the call is cancelled. */
   mustSettle(call: Call): boolean;
   /** Tells the scope around a call how the call failed. */

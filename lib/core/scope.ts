@@ -95,7 +95,7 @@ export abstract class Scope extends TreeNode<Scope> implements TimerTarget {
       scope.unlink();
     }
     for (const scope of scopes) {
-      scope.abortSignal(failure);
+      scope.controller?.abort(failure.error);
       scope.reportCancel(failure);
     }
     for (const scope of scopes.reverse()) scope.onCancel(failure);
@@ -114,8 +114,10 @@ export abstract class Scope extends TreeNode<Scope> implements TimerTarget {
     // Only a scope that answers to another service needs to know.
   }
 
-  abortSignal(failure: Failure): void {
-    this.controller?.abort(failure.error);
+  /** Aborts the signal without cancelling the scope. It still works once the scope has ended. */
+  aborter(): (failure: Failure) => void {
+    const { controller } = this;
+    return (failure) => controller?.abort(failure.error);
   }
 
   /** The error for a time limit that ran out on this work. */

@@ -18,6 +18,8 @@ export function describeEvent(event: BreakwaterEvent): string {
       return `${say('Refused', 'refused')} a call: ${event.reason}`;
     case 'deadline':
       return `${say('Cut', 'cut')} work at its ${event.limit} deadline of ${event.ms} ms`;
+    case 'caller-deadline':
+      return 'Cut work at its caller’s deadline';
     case 'fallback':
       return say('Fell back', 'fallen back');
     case 'fallback-withheld':
@@ -31,6 +33,6 @@ export function describeEvent(event: BreakwaterEvent): string {
     case 'rate-limit-pause':
       return `${say('Paused', 'paused')} because the server turned a request away`;
     default:
-      return (event as { type: string }).type;
+      return (event satisfies never as { type: string }).type;
   }
 }

@@ -8,6 +8,7 @@ import { Timeline } from './timeline.js';
 import { Rank, rankOf } from './trouble.js';
 import { usesOf } from './uses.js';
 import { MAX_OPEN, type Query, type View } from './view.js';
+import { OWNER_TOKEN } from '../core/decorators/ownership.js';
 
 export const MAX_ROWS = 250;
 const MAX_EVENTS = 50;
@@ -23,6 +24,8 @@ export class Monitor implements OnModuleDestroy {
   private readonly timeline: Timeline;
 
   constructor(
+    // First, since its name is the remedy when there is no BreakwaterModule.
+    @Inject(OWNER_TOKEN) _owner: unknown,
     @Inject(DependencyRegistry) private readonly registry: DependencyRegistry,
     @Inject(CircuitHealthIndicator) private readonly health: CircuitHealthIndicator,
   ) {

@@ -77,7 +77,7 @@ class Shadow implements Callable, Interpreter {
       interpreter: this,
       timers: method.runtime.backgroundTimers,
       isShadow: true,
-      warnOnce: (topic, message) => method.warnOnce(`observed ${topic}`, `in observe mode: ${message}`),
+      warnOnce: (topic, message) => method.warnOnce(`observed ${topic}`, message),
     };
     this.call = this.newCall();
   }
@@ -144,8 +144,8 @@ class Shadow implements Callable, Interpreter {
     return this.real.call.method.interpreter.ofCancellation(failure, this.real);
   }
 
-  mustNotAbort(): boolean {
-    return true;
+  onSubscriberLeft(): void {
+    // The requests are the real call's.
   }
 
   mustSettle(): boolean {

@@ -67,7 +67,8 @@ export function isKeyed(attempt: Attempt, outcome: Outcome): boolean {
 
 /** Tells of a retry that was withheld for safety: the log once for each method, and the calling service each time. */
 export function reportHazard(call: Call, hazard: Hazard): void {
-  call.method.warnOnce(hazard, `was not retried: ${explain(call, hazard)}`);
+  const verb = call.method.isShadow ? 'would not have been' : 'was not';
+  call.method.warnOnce(hazard, `${verb} retried: ${explain(call, hazard)}`);
   if (call.method.isShadow) return;
   // A service that called us cannot see the write, and would repeat it by repeating its request.
   if (hazard === 'unkeyed-write' || hazard === 'crossed-context') call.closest(isRequest)?.forbidRetry();

@@ -1,7 +1,7 @@
 import { classify } from '../classify/classify.js';
 import { isInDoubt } from '../classify/outcomes.js';
 import type { Reading } from '../classify/reading.js';
-import { hasOpenBody, isFailedResponse } from '../classify/responses.js';
+import { isFailedResponse } from '../classify/responses.js';
 import { askKind, type DependencyRules } from '../classify/rules.js';
 import { type Attempt, isAttempt } from '../core/attempt.js';
 import type { Call } from '../core/call.js';
@@ -14,6 +14,7 @@ import { isBlameless } from './blame.js';
 import { checkForCrossing } from './crossing.js';
 import { isKeyed } from './hazards.js';
 import type { MethodHistory } from './history.js';
+import { stopLeftovers } from './leaving.js';
 import { knownLedger, ledgerOf, noteFailure } from './ledger.js';
 import { withExpiredLimit } from './sent-request.js';
 import { isInsideTransaction } from './transactions.js';
@@ -46,11 +47,8 @@ export class MethodInterpreter implements Interpreter {
     return new Failure(failure.error, conclude(attempt, { ...failure.outcome, request, timeout: true }, failure.error));
   }
 
-  mustNotAbort(value: unknown, attempt: Attempt): boolean {
-    const open = openRequests(attempt);
-    if (hasOpenBody(value) || open.some(({ idempotent, answeredAt }) => !idempotent && answeredAt === undefined))
-      return true;
-    return open.length > 0 && !attempt.call.method.isEnforced;
+  onSubscriberLeft(attempt: Attempt, lastValue: unknown): void {
+    stopLeftovers(attempt, lastValue);
   }
 
   /** If the caller rolled back while the body ran on, the body's later statements would commit alone. */

@@ -8,7 +8,7 @@ import { isShape } from './shapes.js';
 export type Numeric = number | string;
 
 /** A boolean, or `'true'` or `'false'` as read from the environment. */
-export type Flag = boolean | 'true' | 'false';
+export type Flag = boolean | 'true' | 'false' | (string & {});
 
 export type Schema<Output> = z.ZodType<Output>;
 

@@ -1,3 +1,4 @@
+import { Socket } from 'node:net';
 import { Injectable } from '@nestjs/common';
 import {
   breakwaterFetch,
@@ -298,6 +299,49 @@ describe('a subscriber that takes only the first value', () => {
     const { service } = await bootService(Files);
     const value = await firstValueFrom(service.run(() => from(breakwaterFetch(url).then(wrap))));
     expect(await new Response(unwrap(value) as ReadableStream).text()).toBe('ab');
+  });
+
+  it('can read a body through its reader', async () => {
+    const { url } = await startServer((response) => response.write('a', () => setTimeout(() => response.end(), 30)));
+    const { service } = await bootService(Files);
+    const reader = await firstValueFrom(
+      service.run(() => from(breakwaterFetch(url).then(({ body }) => body!.getReader()))),
+    );
+    expect([(await reader.read()).done, (await reader.read()).done]).toEqual([false, true]);
+  });
+
+  it.each([
+    [
+      'a getter that throws',
+      {
+        get lazy() {
+          throw new Error('not loaded');
+        },
+      },
+    ],
+    [
+      'a data getter that throws',
+      {
+        get data() {
+          throw new Error('not loaded');
+        },
+      },
+    ],
+    ['a socket', { client: new Socket() }],
+  ])('stops an endless source whose value has %s', async (_, value) => {
+    const { service } = await bootService(Files);
+    let signal!: AbortSignal;
+    const body = () => (({ signal } = currentCall()!), concat(of(value), NEVER));
+    expect((await firstValueFrom(service.run(body))) === value).toBe(true);
+    expect(signal.aborted).toBe(true);
+  });
+
+  it('leaves a POST that hangs to its deadline', async () => {
+    const { url, hits } = await startServer(() => undefined);
+    const { service } = await bootService(Files, { dependencies: { 'Files.run': { deadline: 300 } } });
+    const { sent } = await firstValueFrom(service.run(() => of({ sent: breakwaterFetch(url, { method: 'POST' }) })));
+    await expect(sent).rejects.toMatchObject({ name: 'AbortError' });
+    await vi.waitFor(() => expect(hits).toMatchObject([{ closed: true }]));
   });
 
   it.each([

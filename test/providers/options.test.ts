@@ -48,6 +48,7 @@ describe('a mistake on a decorator fails the boot, with its place and remedy', (
     [[CircuitBreaker({ slo: 0.99, failureRate: 0.5 })], /both "failureRate" and "slo"\. Keep one/],
     [[CircuitBreaker({ windowMs: 1, windowCalls: 1 })], /both "windowMs" and "windowCalls"/],
     [[Bulkhead({ limit: Infinity })], /@Bulkhead: "limit" is Infinity/],
+    [[any(Deadline)('catalog', { ms: 1 })], /@Deadline: it takes no name/],
     [[Deadline(0)], /@Deadline: "ms" is 0/],
     [[Deadline(2 ** 31)], /"ms" is 2147483648/],
     [[Deadline()], /Payments\.charge: the deadline has no time/],

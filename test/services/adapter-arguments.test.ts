@@ -15,6 +15,10 @@ describe('breakwaterFetch', () => {
     ['a Request', (url) => [new Request(url, init)]],
     ['a Request and options', (url) => [new Request(url), init]],
     ['a Request as the options', (url) => [url, new Request('http://unused.test', init)]],
+    [
+      'a body that is not enumerable',
+      (url) => [url, Object.defineProperty({ ...init }, 'body', { enumerable: false })],
+    ],
     ['inherited options', (url) => [url, Object.create(init)]],
   ])('sends all of %s, with its own headers beside them', async (_, argumentsFor) => {
     const { url, hits } = await startServer(answer(200));

@@ -72,7 +72,8 @@ class FallbackWatcher implements Watcher {
 
   private withhold(reason: FallbackWithheldEvent['reason'], error: unknown): false {
     const { method } = this.execution.call;
-    method.warnOnce(`fallback ${reason}`, `did not fall back: ${explain(reason, method)}`);
+    const verb = method.isShadow ? 'would not have fallen' : 'did not fall';
+    method.warnOnce(`fallback ${reason}`, `${verb} back: ${explain(reason, method)}`);
     this.execution.emit<FallbackWithheldEvent>({ type: 'fallback-withheld', reason, error });
     return false;
   }

@@ -36,14 +36,13 @@ class Outgoing implements OutgoingRequest {
   private readonly init: RequestInit | undefined;
 
   constructor(input: string | URL | Request, init: RequestInit | undefined) {
-    // Options that are inherited, as those of a `Request` are, would be lost in a copy.
-    const isPlain = !init || Object.getPrototypeOf(init) === Object.prototype;
+    const isPlain = !init || isCopyable(init);
     const request =
       isPlain && (typeof input === 'string' || input instanceof URL) ? undefined : new Request(input, init);
     this.input = request ?? String(input as string | URL);
     this.init = request ? { referrer: request.referrer, referrerPolicy: request.referrerPolicy } : init;
     this.url = request?.url ?? (this.input as string);
-    this.method = (request ?? init)?.method ?? 'GET';
+    this.method = String((request ?? init)?.method ?? 'GET');
     this.headers = request?.headers ?? new Headers(init?.headers);
     this.signal = (request ?? init)?.signal ?? undefined;
   }
@@ -51,6 +50,14 @@ class Outgoing implements OutgoingRequest {
   send(signal: AbortSignal | undefined): Promise<Response> {
     return fetch(this.input, { ...this.init, headers: this.headers, signal });
   }
+}
+
+/** Options that are inherited, as those of a `Request` are, or not enumerable would be lost in a copy. */
+function isCopyable(init: RequestInit): boolean {
+  return (
+    Object.getPrototypeOf(init) === Object.prototype &&
+    Object.keys(init).length === Object.getOwnPropertyNames(init).length
+  );
 }
 
 async function fetchUnlessOwed(input: string | URL | Request, init?: RequestInit): Promise<Response> {
