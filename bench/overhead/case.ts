@@ -25,7 +25,7 @@ export interface Pace {
 }
 
 export const IN_PROCESS: Pace = { warmUp: { calls: 200_000, cpuMs: 1500 }, measure: { calls: 5_000_000, cpuMs: 400 } };
-const OVER_HTTP: Pace = { warmUp: { calls: 8000, cpuMs: 4000 }, measure: { calls: 20_000, cpuMs: 800 } };
+const OVER_HTTP: Pace = { warmUp: { calls: 30_000, cpuMs: 8000 }, measure: { calls: 30_000, cpuMs: 2000 } };
 const LARGE_BODIES: Pace = { warmUp: { calls: AT_ONCE, cpuMs: 1000 }, measure: { calls: 500, cpuMs: 800 } };
 
 /** With a large body the time goes to native code, which needs little warming. */
