@@ -1,20 +1,25 @@
 import { common, mocking } from '../vitest.config.js';
 
-// Stryker runs these once for each mutant, so it gets the quick ones, in one shared worker.
+/** What `npm run test:mutation` mutates. */
+export const MUTATED =
+  /^lib\/(core|policies|classify|repeat-safety|idempotency|context|registry|transports)\/|^lib\/nest\/resilience\.interceptor\.ts$/;
+
+// The tests that run in one process, which they share.
 export default {
   ...common,
   test: {
     ...common.test,
-    include: [
-      'test/policies/*.test.ts',
-      'test/classification/{shapes,headers,lookalikes}.test.ts',
-      'test/properties/state-machines.test.ts',
-      'test/providers/options.test.ts',
-      'test/registry/registry.test.ts',
+    include: ['test/**/*.test.ts'],
+    exclude: [
+      ...mocking,
+      '**/node_modules/**',
+      'test/sample-app/**',
+      'test/*/{processes,redis,bullmq}.test.ts',
+      'test/clients/{mariadb,postgres,transactions}.test.ts',
+      'test/otel/alerts.test.ts',
     ],
-    exclude: mocking,
+    // The other files skip what needs a program that is not on the PATH.
+    env: { PATH: '', CI: '' },
     tagsFilter: ['!slow'],
-    isolate: false,
-    testTimeout: 3000,
   },
 };

@@ -1,0 +1,43 @@
+import { dirname } from 'node:path';
+
+const wordsOf = (path) => path.split(/\W/).slice(1, -1);
+
+/** Orders tests by their chance of killing a mutant, for the time that they take. */
+export function createRanking(mutants, tests) {
+  const reachers = new Map(mutants.map(({ id }) => [id, tests.filter(({ reached }) => reached.has(id))]));
+  const kills = [];
+
+  function rank(mutant, candidates) {
+    const folder = dirname(mutant.file);
+    const neighbours = mutants.filter(({ file }) => dirname(file) === folder);
+    const closeness = ({ file, line }) => (file === mutant.file ? 1 / (1 + Math.abs(line - mutant.line) / 10) : 0.002);
+    const merits = new Map();
+    const credit = (test, merit) => merits.set(test, (merits.get(test) ?? 0) + merit);
+    // A test that reaches nearby code which few others do is probably about that code.
+    for (const other of neighbours)
+      for (const test of reachers.get(other.id)) credit(test, closeness(other) / reachers.get(other.id).length);
+    for (const kill of kills) if (dirname(kill.file) === folder) credit(kill.test, closeness(kill));
+
+    const words = wordsOf(mutant.file);
+    const literal = /^'(.{4,})'$/.exec(mutant.original)?.[1];
+    const alike = new Map();
+    return candidates
+      .map((test) => {
+        const merit = merits.get(test) ?? 0;
+        // Tests of one file that reach the same code tend to fail together.
+        const kind = `${test.file} ${merit}`;
+        alike.set(kind, (alike.get(kind) ?? 0) + 1);
+        const named = 4 ** wordsOf(test.file).filter((word) => words.includes(word)).length;
+        const quoted = literal && test.source.includes(literal) ? 8 : 1;
+        return { test, worth: ((merit + 0.001) * named * quoted) / Math.sqrt(alike.get(kind)) / (test.ms + 20) };
+      })
+      .sort((a, b) => b.worth - a.worth)
+      .map(({ test }) => test);
+  }
+
+  return {
+    rank,
+    reachersOf: ({ id }) => reachers.get(id),
+    noteKill: ({ file, line }, test) => kills.push({ file, line, test }),
+  };
+}
