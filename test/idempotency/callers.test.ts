@@ -157,7 +157,7 @@ class Row {
 }
 
 const ID = 'a'.repeat(24);
-const Member = mongoose.model('Member', new mongoose.Schema({ roles: [{ name: String }] }));
+const Member = new mongoose.Mongoose().model('Member', new mongoose.Schema({ roles: [{ name: String }] }));
 const member = () => Member.hydrate({ _id: ID, roles: [{ _id: ID, name: 'buyer' }] });
 
 // It never connects.
