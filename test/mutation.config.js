@@ -17,6 +17,12 @@ export default {
       'test/*/{processes,redis,bullmq}.test.ts',
       'test/clients/{mariadb,postgres,transactions}.test.ts',
       'test/otel/alerts.test.ts',
+      'test/dashboard/page.test.ts',
+      // It changes what decorators do, for the whole process.
+      'test/providers/testing-setup.test.ts',
+      // Each of their tests would take most of a mutant's time.
+      'test/properties/faults.test.ts',
+      'test/services/layers.test.ts',
     ],
     // The other files skip what needs a program that is not on the PATH.
     env: { PATH: '', CI: '' },

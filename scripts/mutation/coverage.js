@@ -3,9 +3,16 @@ import { filesIn, hashOf } from './mutants.js';
 
 const CACHE = 'reports/mutation/coverage.json';
 
+async function measure(host, file) {
+  const run = (job) => host.run({ file, timeoutMs: 30_000, ...job }, 300_000);
+  const result = await run({ measure: true });
+  // A file that cannot be loaded twice in one process would seem to kill every mutant.
+  return { ...result, failure: result.failure ?? (await run({ testIds: ['none'] })).failure };
+}
+
 /** Runs each test file without a mutant, unless nothing has changed, and notes what each test reaches. */
 export async function measureCoverage(host) {
-  const shared = [...filesIn('lib'), ...filesIn('test/support'), 'test/mutation.config.js'];
+  const shared = [...filesIn('lib'), ...filesIn('test/support')];
   const sharedHash = hashOf(...shared.map((name) => readFileSync(name, 'utf8')));
   const cache = existsSync(CACHE) ? JSON.parse(readFileSync(CACHE, 'utf8')) : {};
   const tests = [];
@@ -17,7 +24,9 @@ export async function measureCoverage(host) {
     const hash = hashOf(sharedHash, source);
     if (cache[file]?.hash !== hash || cache[file].failure) {
       console.log(`Measuring ${file}`);
-      cache[file] = { hash, ...(await host.run({ file, timeoutMs: 30_000, measure: true }, 300_000)) };
+      const result = await measure(host, file);
+      // An earlier file may have left something behind.
+      cache[file] = { hash, ...(result.failure ? await host.stop().then(() => measure(host, file)) : result) };
     }
     const { failure, passed = [], reached } = cache[file];
     if (failure) failures.push(`${file}: ${failure.reason}`);

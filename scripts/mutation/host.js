@@ -1,15 +1,17 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
-import { join, relative } from 'node:path';
+import { join, relative, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { createVitest } from 'vitest/node';
 
 /** Time for a file to load the clients that it tests. */
-const LOAD_MS = 20_000;
+const LOAD_MS = 6000;
 
 /** Runs tests against the instrumented sources in one worker process, and replaces it when asked or when it hangs. */
 export async function startHost(sources) {
+  // From Node 22, a new worker then starts sooner.
+  process.env.NODE_COMPILE_CACHE ??= resolve('reports/mutation/compiled');
   const socket = join(tmpdir(), `breakwater-mutation-${process.pid}`);
   const server = createServer().listen(socket);
   const vitest = await createVitest(
@@ -31,7 +33,7 @@ export async function startHost(sources) {
 
   async function start() {
     const ended = vitest.runTestSpecifications(specifications.slice(0, 1));
-    const [connection] = await once(server, 'connection', { signal: AbortSignal.timeout(LOAD_MS) });
+    const [connection] = await once(server, 'connection', { signal: AbortSignal.timeout(60_000) });
     const lines = createInterface({ input: connection })[Symbol.asyncIterator]();
     const read = async () => JSON.parse((await lines.next().catch(() => ({}))).value ?? 'null');
     return { ended, connection, read, pid: await read() };
@@ -54,7 +56,7 @@ export async function startHost(sources) {
     if (result) return result;
     await worker.ended;
     worker = undefined;
-    return { failure: { reason: 'The process hung or crashed', fatal: true } };
+    return { failure: { reason: 'The process hung or crashed' } };
   }
 
   async function close() {

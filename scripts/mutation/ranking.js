@@ -27,9 +27,9 @@ export function createRanking(mutants, tests) {
         // Tests of one file that reach the same code tend to fail together.
         const kind = `${test.file} ${merit}`;
         alike.set(kind, (alike.get(kind) ?? 0) + 1);
-        const named = 4 ** wordsOf(test.file).filter((word) => words.includes(word)).length;
+        const named = 2 ** wordsOf(test.file).filter((word) => words.includes(word)).length;
         const quoted = literal && test.source.includes(literal) ? 8 : 1;
-        return { test, worth: ((merit + 0.001) * named * quoted) / Math.sqrt(alike.get(kind)) / (test.ms + 20) };
+        return { test, worth: ((merit + 0.001) * named * quoted) / Math.sqrt(alike.get(kind)) / (test.ms + 1) };
       })
       .sort((a, b) => b.worth - a.worth)
       .map(({ test }) => test);

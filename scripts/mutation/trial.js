@@ -2,15 +2,24 @@ import { createRanking } from './ranking.js';
 
 const totalMs = (tests) => tests.reduce((sum, { ms }) => sum + ms, 0);
 
+function within(budgetMs, tests) {
+  let leftMs = budgetMs;
+  return tests.filter(({ ms }, at) => {
+    const fits = at === 0 || ms <= leftMs;
+    if (fits) leftMs -= ms;
+    return fits;
+  });
+}
+
 /** The likeliest killers go first, in rounds that grow. A batch is the tests of one file in one round. */
 function* batchesOf(tests) {
-  for (let start = 0, size = 4; start < tests.length; start += size, size *= 5) {
+  for (let start = 0, size = 8; start < tests.length; start += size, size *= 5) {
     const round = tests.slice(start, start + size);
     for (const file of new Set(round.map((test) => test.file))) yield round.filter((test) => test.file === file);
   }
 }
 
-/** Gives a function that tries one mutant against at most `budgetMs` of tests. Every doubt counts as a survivor. */
+/** Gives a function that tries one mutant against `budgetMs` of tests. Every doubt counts as a survivor. */
 export function createTrial({ host, mutants, coverage: { tests, atImport }, budgetMs }) {
   const { rank, reachersOf, noteKill } = createRanking(mutants, tests);
 
@@ -20,41 +29,40 @@ export function createTrial({ host, mutants, coverage: { tests, atImport }, budg
     return host.run(job, timeoutMs + 4 * totalMs(batch));
   }
 
-  async function search(mutant, chosen, isCold) {
+  /** A kill is tests that fail twice with the mutant, and pass without it. */
+  async function search(mutant, chosen, beforeControl) {
     let hits = 0;
     for (const batch of batchesOf(chosen)) {
       const { failure, ...result } = await run(batch, mutant);
-      hits += result.hits;
+      hits += result.hits ?? 0;
       if (!failure) continue;
       const killer = batch.find(({ id }) => id === failure.testId);
       const suspects = killer ? [killer] : batch;
-      // It must fail again, or it was chance. A worker that has run other mutants must also pass without this one.
-      if (!isCold && !failure.fatal && (await run(suspects)).failure) return { inconclusive: true };
-      if (!(await run(suspects, mutant)).failure) {
-        if (isCold) continue;
-        return { inconclusive: true };
-      }
+      if (!(await run(suspects, mutant)).failure) continue;
+      await beforeControl?.();
+      if ((await run(suspects)).failure) return { isInconclusive: true };
       if (killer) noteKill(mutant, killer);
-      return { failure };
+      return { killedBy: `${batch[0].file}: ${failure.reason}` };
     }
-    return { inconclusive: hits === 0 };
+    return { isInconclusive: hits === 0 };
   }
 
-  /** In a process of its own, for code that runs only once. */
+  /** In a process of its own: for code that runs only once, and for a mutant that spoils its process. */
   async function searchCold(mutant, chosen) {
     await host.stop();
-    return search(mutant, chosen, true).finally(host.stop);
+    const result = await search(mutant, chosen, host.stop);
+    if (!result.killedBy) await host.stop();
+    return result;
   }
 
   return async (mutant) => {
     const isStatic = atImport.has(mutant.id);
     const candidates = isStatic ? tests : reachersOf(mutant);
     if (candidates.length === 0) return { status: 'uncovered' };
-    let spentMs = 0;
-    const chosen = rank(mutant, candidates).filter(({ ms }) => spentMs < budgetMs && (spentMs += ms));
-    let result = isStatic ? { inconclusive: true } : await search(mutant, chosen, false);
-    if (result.inconclusive) result = await searchCold(mutant, chosen);
-    if (result.failure) return { status: 'killed', reason: result.failure.reason };
+    const chosen = within(budgetMs, rank(mutant, candidates));
+    const warm = isStatic ? { isInconclusive: true } : await search(mutant, chosen);
+    const { killedBy } = warm.isInconclusive ? await searchCold(mutant, chosen) : warm;
+    if (killedBy) return { status: 'killed', killedBy };
     return { status: chosen.length < candidates.length ? 'outlasted' : 'survived' };
   };
 }

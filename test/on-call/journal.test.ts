@@ -1,0 +1,178 @@
+import { DeadlineExceededError } from 'nestjs-breakwater';
+import { describe, expect, it, vi } from 'vitest';
+import { Runtime } from '../../lib/core/runtime.js';
+import { Journal } from '../../lib/registry/journal.js';
+import { RecentCounts } from '../../lib/registry/recent.js';
+import { httpError, refused } from '../support/errors.js';
+import { logs, ourLogs } from '../support/logs.js';
+import { subject } from '../support/subject.js';
+import { advance, errorOf, fakeClock, never, settle, sleep, times, track } from '../support/time.js';
+
+function journalOf() {
+  fakeClock();
+  const runtime = new Runtime();
+  const journal = new Journal(runtime);
+  const emit = (event: object) => runtime.events.emit({ type: 'refused', dependency: 'dep', method: 'A.b', ...event });
+  return { runtime, journal, emit, takeLines: () => logs.splice(0).map(({ message }) => message) };
+}
+
+describe('the log of incidents', () => {
+  it.each([
+    [{ reason: 'mine', error: new DeadlineExceededError() }, 'mine', 'was refused ("mine")'],
+    [{ reason: 'mine', error: { limit: 'secret' } }, 'mine', 'was refused ("mine")'],
+    [{ type: 'retry-withheld', reason: 'budget' }, 'no-budget', 'was denied a retry: the retry budget is empty'],
+    [
+      { type: 'retry-withheld', reason: 'failure-rate' },
+      'no-budget',
+      'was denied a retry: the failure rate is above maxFailureRate',
+    ],
+    [{ type: 'retry', observed: true }, 'retry', 'would have been retried'],
+    [{ type: 'hedge', delayMs: 7, observed: true }, 'hedge', 'would have been hedged after 7 ms'],
+    [{ type: 'fallback', observed: true }, 'fallback', 'would have been answered by its fallback'],
+  ])('words %j', (event, kind, words) => {
+    const { journal, emit, takeLines } = journalOf();
+    emit(event);
+    expect(takeLines()).toEqual([`A call of A.b (dependency "dep") ${words}. More are summed up each minute.`]);
+    expect(journal.recentOf('dep', 'observed' in event)).toEqual({ [kind]: 1 });
+  });
+
+  it.each(['retry', 'hedge', 'fallback', 'retry-withheld'])('leaves out a routine %s', (type) => {
+    journalOf().emit({ type, reason: 'attempts' });
+    expect([logs, vi.getTimerCount()]).toEqual([[], 0]);
+  });
+
+  it('counts a reason that is not plain as "other"', () => {
+    const { journal, emit } = journalOf();
+    for (const reason of ['1st', 'a!', 'a'.repeat(41), 'toString', 'Tier 2-b']) emit({ reason });
+    expect(journal.recentOf('dep', false)).toEqual({ other: 4, 'Tier 2-b': 1 });
+  });
+
+  it('sums up each minute of trouble, and has a first line again for a kind that had stopped', async () => {
+    const { emit, takeLines } = journalOf();
+    await advance(5000);
+    ['a', 'a', 'b'].forEach((reason) => emit({ reason }));
+    await advance(30_000);
+    times(2, () => emit({ reason: 'a', observed: true }));
+    takeLines();
+    await advance(30_000);
+    expect(takeLines()).toEqual([
+      'Dependency "dep" had, in the last 60 s: 2 a, 1 b.',
+      'Dependency "dep" would have had, in the last 60 s: 2 a.',
+    ]);
+    emit({ reason: 'a' });
+    await advance(60_000);
+    expect(takeLines()).toEqual(['Dependency "dep" had, in the last 60 s: 1 a.']);
+    ['a', 'b'].forEach((reason) => emit({ reason }));
+    expect(takeLines()).toEqual([expect.stringContaining('refused ("b")')]);
+    await advance(120_000);
+    expect([takeLines().length, vi.getTimerCount()]).toEqual([1, 0]);
+  });
+
+  it.each([
+    [50, 100],
+    [51, 101],
+  ])('has for %i failing dependencies %i lines in a minute', async (count, lines) => {
+    const { emit, takeLines } = journalOf();
+    times(2 * count, (n) => emit({ reason: 'a', dependency: `d${n % count}` }));
+    await advance(60_000);
+    expect(takeLines()).toHaveLength(lines);
+    emit({ reason: 'b' });
+    expect(takeLines()).toHaveLength(1);
+  });
+
+  it('sets no timer after shutdown', () => {
+    const { runtime, emit } = journalOf();
+    emit({ reason: 'a' });
+    runtime.shutDown();
+    emit({ reason: 'b' });
+    expect(vi.getTimerCount()).toBe(0);
+  });
+});
+
+it('recent counts last for a minute, in steps of 10 s', () => {
+  const recent = new RecentCounts();
+  [5000, 14_999, 15_000].forEach((at) => recent.add('a', at));
+  expect([64_999, 65_000, 75_000].map((now) => recent.read(now))).toEqual([{ a: 3 }, { a: 1 }, undefined]);
+  times(10, (n) => recent.add('b', 100_000 + n * 10_000));
+  expect(recent.read(190_000)).toEqual({ b: 6 });
+});
+
+it('a circuit logs ten changes a minute, and then says how many it left out', async () => {
+  const { dep } = await subject('promise', { breaker: true });
+  const flap = () => (dep.breaker.forceOpen(), dep.breaker.reset());
+  times(6, flap);
+  await advance(59_999);
+  flap();
+  await advance(1);
+  flap();
+  expect(ourLogs().slice(9)).toEqual([
+    'Circuit "dep" is closed.',
+    'Circuit "dep" is open. Why: forced open until reset(). 4 earlier changes were not logged.',
+    'Circuit "dep" is closed.',
+  ]);
+});
+
+describe('a refusal says which limit it hit', () => {
+  it.each([
+    [{ bulkhead: { limit: 1, queue: 0 } }, '1 of 1 slots in use, 0 queued, and no place for it in the queue'],
+    [{ bulkhead: { limit: 1, maxWaitMs: 0 } }, '1 of 1 slots in use, 0 queued, and no time to wait'],
+    [{ bulkhead: { maxLimit: 1 } }, '1 of 1 slots in use, 0 queued, and it had waited as long as it could'],
+    [{ rateLimit: { limit: 1, maxWaitMs: 999 } }, '1 in 1000 ms, with 0 queued and its turn at least 1000 ms away'],
+  ])('%j', async (policies, limit) => {
+    const { call } = await subject('promise', policies);
+    track(call(never));
+    expect((await settle(call(never))).error).toMatchObject({ limit, method: 'Client.promise', dependency: 'dep' });
+  });
+
+  it('a pause', async () => {
+    const { call, eventsOf } = await subject('promise', { rateLimit: true });
+    await errorOf(call(() => Promise.reject(httpError(429, { 'retry-after': '60' }))));
+    expect((await errorOf(call(never))).limit).toMatch(/^a pause that the server asked for, with 0 queued/);
+    expect(eventsOf('rate-limit-pause')).toEqual([{ type: 'rate-limit-pause', dependency: 'dep', ms: 60_000 }]);
+  });
+});
+
+describe('a snapshot', () => {
+  it('has nothing of what was never used', async () => {
+    const { dep } = await subject('promise', { retry: true });
+    expect(dep.snapshot()).toStrictEqual({
+      name: 'dep',
+      critical: false,
+      mode: 'enforce',
+      breaker: { state: 'closed', calls: 0, failures: 0 },
+      bulkhead: { active: 0, queued: 0, limit: 25 },
+      budget: { tokens: 20 },
+    });
+    expect([dep.partition('a'), dep.rateLimit.pausedForMs, dep.rateLimit.queued]).toEqual([undefined, 0, 0]);
+    expect([dep.rateLimit.limit, dep.rateLimit.remaining, dep.rateLimit.learnedRate]).toEqual(
+      times(3, () => undefined),
+    );
+  });
+
+  it('has the rate that was learned, until a reset', async () => {
+    const { call, dep } = await subject('promise', { rateLimit: true });
+    await errorOf(call(() => Promise.reject(httpError(429, { 'retry-after': '2' }))));
+    await advance(500);
+    expect(dep.snapshot().rateLimit).toStrictEqual({ learnedRate: expect.closeTo(9), queued: 0, pausedForMs: 1500 });
+    dep.rateLimit.reset();
+    expect(dep.snapshot().rateLimit).toStrictEqual({ queued: 0, pausedForMs: 0 });
+  });
+
+  it('adds up its keys, and forgets those that are evicted', async () => {
+    const options = { dependencies: { dep: { partitions: { idleMs: 5000 } } } };
+    const { registry, dep } = await subject('execute', {}, options);
+    const policies = { breaker: { minCalls: 1, openMs: 100 }, bulkhead: { limit: 1, maxWaitMs: 900 } };
+    const run = (key: string, work: () => Promise<unknown>) =>
+      track(registry.execute('dep', work, { ...policies, partitionBy: () => key }));
+    run('half-open', () => Promise.reject(refused()));
+    await advance(100);
+    ['open', 'also open'].forEach((key) => run(key, () => Promise.reject(refused())));
+    ['a', 'a', 'a', 'b', 'b'].forEach((key) => run(key, () => sleep(10)));
+    await advance();
+    expect(dep.snapshot().partitions).toEqual({ keys: 5, open: 2, halfOpen: 1, active: 2, queued: 3 });
+    await advance(4899);
+    expect(dep.snapshot().partitions).toMatchObject({ keys: 5, halfOpen: 3, active: 0 });
+    await advance(1);
+    expect(dep.snapshot().partitions).toMatchObject({ keys: 4, halfOpen: 2 });
+  });
+});
