@@ -15,7 +15,7 @@ const schema = z.object({
   sample: z.coerce.number().int().positive().optional(),
   seed: z.string().default('1'),
   only: z.string().default(''),
-  budget: z.coerce.number().positive().default(5),
+  budget: z.coerce.number().positive().default(6),
 });
 const options = Object.fromEntries(Object.keys(schema.shape).map((name) => [name, { type: 'string' }]));
 const { sample, seed, only, budget } = schema.parse(parseArgs({ options }).values);

@@ -24,6 +24,7 @@ export async function instrument(names) {
       id,
       file,
       line: location.start.line + 1,
+      lineText: lines.get(file)[location.start.line],
       original: textAt(lines.get(file), location),
       replacement,
     })),

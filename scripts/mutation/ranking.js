@@ -1,11 +1,27 @@
 import { dirname } from 'node:path';
 
-const wordsOf = (path) => path.split(/\W/).slice(1, -1);
+/** Cut short, so that `classify` meets `classification`. */
+const wordsOf = (path) =>
+  path
+    .split(/\W/)
+    .slice(1, -1)
+    .map((word) => word.slice(0, 6));
 
 /** Orders tests by their chance of killing a mutant, for the time that they take. */
 export function createRanking(mutants, tests) {
   const reachers = new Map(mutants.map(({ id }) => [id, tests.filter(({ reached }) => reached.has(id))]));
+  const sources = new Map(tests.map(({ file, source }) => [file, source]));
   const kills = [];
+
+  /** For each test file, the rare words that it shares with the mutant's line, such as an error's code. */
+  function mentionsOf({ lineText }) {
+    const mentions = new Map();
+    for (const word of new Set(lineText.match(/\w{5,}/g))) {
+      const files = [...sources].filter(([, source]) => source.includes(word));
+      for (const [file] of files) mentions.set(file, (mentions.get(file) ?? 0) + 1 / files.length ** 2);
+    }
+    return mentions;
+  }
 
   function rank(mutant, candidates) {
     const folder = dirname(mutant.file);
@@ -19,7 +35,7 @@ export function createRanking(mutants, tests) {
     for (const kill of kills) if (dirname(kill.file) === folder) credit(kill.test, closeness(kill));
 
     const words = wordsOf(mutant.file);
-    const literal = /^'(.{4,})'$/.exec(mutant.original)?.[1];
+    const mentions = mentionsOf(mutant);
     const alike = new Map();
     return candidates
       .map((test) => {
@@ -28,8 +44,8 @@ export function createRanking(mutants, tests) {
         const kind = `${test.file} ${merit}`;
         alike.set(kind, (alike.get(kind) ?? 0) + 1);
         const named = 2 ** wordsOf(test.file).filter((word) => words.includes(word)).length;
-        const quoted = literal && test.source.includes(literal) ? 8 : 1;
-        return { test, worth: ((merit + 0.001) * named * quoted) / Math.sqrt(alike.get(kind)) / (test.ms + 1) };
+        const affinity = named * (1 + 100 * (mentions.get(test.file) ?? 0));
+        return { test, worth: ((merit + 0.001) * affinity) / Math.sqrt(alike.get(kind)) / (test.ms + 1) };
       })
       .sort((a, b) => b.worth - a.worth)
       .map(({ test }) => test);

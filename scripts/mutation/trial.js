@@ -2,12 +2,17 @@ import { createRanking } from './ranking.js';
 
 const totalMs = (tests) => tests.reduce((sum, { ms }) => sum + ms, 0);
 
-function within(budgetMs, tests) {
+/** About what a new process takes to load the imports of one more test file. */
+const COLD_FILE_MS = 300;
+
+function within(budgetMs, tests, fileMs) {
+  const files = new Set();
   let leftMs = budgetMs;
-  return tests.filter(({ ms }, at) => {
-    const fits = at === 0 || ms <= leftMs;
-    if (fits) leftMs -= ms;
-    return fits;
+  return tests.filter(({ file, ms }, at) => {
+    const costMs = ms + (files.has(file) ? 0 : fileMs);
+    if (at > 0 && costMs > leftMs) return false;
+    leftMs -= costMs;
+    return files.add(file);
   });
 }
 
@@ -40,11 +45,11 @@ export function createTrial({ host, mutants, coverage: { tests, atImport }, budg
       const suspects = killer ? [killer] : batch;
       if (!(await run(suspects, mutant)).failure) continue;
       await beforeControl?.();
-      if ((await run(suspects)).failure) return { isInconclusive: true };
+      if ((await run(suspects)).failure) return { isSpoilt: true };
       if (killer) noteKill(mutant, killer);
       return { killedBy: `${batch[0].file}: ${failure.reason}` };
     }
-    return { isInconclusive: hits === 0 };
+    return { wasNotReached: hits === 0 };
   }
 
   /** In a process of its own: for code that runs only once, and for a mutant that spoils its process. */
@@ -55,14 +60,20 @@ export function createTrial({ host, mutants, coverage: { tests, atImport }, budg
     return result;
   }
 
+  async function tryAgainst(candidates, mutant, how) {
+    const chosen = within(budgetMs, rank(mutant, candidates), how === searchCold ? COLD_FILE_MS : 0);
+    const { killedBy, ...doubts } = await how(mutant, chosen);
+    const survival = chosen.length < candidates.length ? 'outlasted' : 'survived';
+    return { status: killedBy ? 'killed' : survival, killedBy, ...doubts };
+  }
+
   return async (mutant) => {
-    const isStatic = atImport.has(mutant.id);
-    const candidates = isStatic ? tests : reachersOf(mutant);
-    if (candidates.length === 0) return { status: 'uncovered' };
-    const chosen = within(budgetMs, rank(mutant, candidates));
-    const warm = isStatic ? { isInconclusive: true } : await search(mutant, chosen);
-    const { killedBy } = warm.isInconclusive ? await searchCold(mutant, chosen) : warm;
-    if (killedBy) return { status: 'killed', killedBy };
-    return { status: chosen.length < candidates.length ? 'outlasted' : 'survived' };
+    if (atImport.has(mutant.id)) return tryAgainst(tests, mutant, searchCold);
+    const reachers = reachersOf(mutant);
+    if (reachers.length === 0) return { status: 'uncovered' };
+    const warm = await tryAgainst(reachers, mutant, search);
+    // Code that runs once in a process was reached by whichever test came first, and any other may depend on it.
+    if (warm.wasNotReached) return tryAgainst(tests, mutant, searchCold);
+    return warm.isSpoilt ? tryAgainst(reachers, mutant, searchCold) : warm;
   };
 }

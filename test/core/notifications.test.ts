@@ -2,10 +2,12 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { currentCall, definePolicy, ResilienceInterceptor, Retry, withCallContext } from 'nestjs-breakwater';
 import { EMPTY, lastValueFrom, map, Observable, of, range, Subject, take, throwError, toArray } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
+import type { Attempt } from '../../lib/core/attempt.js';
 import { EventStream } from '../../lib/core/event-stream.js';
 import { Failure, UNSUBSCRIBED } from '../../lib/core/outcome.js';
 import { Relay } from '../../lib/core/relay.js';
 import { Demand } from '../../lib/core/results/demand.js';
+import { activeScope } from '../../lib/core/storage.js';
 import { boot } from '../support/app.js';
 import { refused } from '../support/errors.js';
 import { ourLogs } from '../support/logs.js';
@@ -251,11 +253,14 @@ it('a policy of the user’s own sees the call that passes through it', async ()
     order: 250,
     operator: () => (next, execution) => {
       seen.push(execution.dependency, execution.method, execution.remainingMs, execution.state);
-      return next.pipe(map((value) => execution.isFailure(value) || execution.isFailure(undefined)));
+      return next.pipe(map((value) => [value, undefined].map(execution.isFailure).join()));
     },
   });
   const { call } = await subject('promise', { deadline: 300, custom: [Look()] });
-  expect([await call(() => 1), await call(() => new Response(null, { status: 503 }))]).toEqual([false, true]);
+  expect([await call(() => 1), await call(() => new Response(null, { status: 503 }))]).toEqual([
+    'false,false',
+    'true,false',
+  ]);
   expect(seen.slice(0, 4)).toEqual(['dep', 'Client.promise', 300, undefined]);
 });
 
@@ -280,4 +285,10 @@ it('a deadline’s event comes in the caller’s async context', async () => {
 it('the interceptor adds nothing to a route', async () => {
   const { app } = await boot({});
   expect(app.get(ResilienceInterceptor).intercept({} as any, { handle: () => EMPTY })).toBe(EMPTY);
+});
+
+it('a call that has ended keeps neither its instance nor its arguments', async () => {
+  const { call } = await subject('promise', { retry: true });
+  const ended = await call(() => (activeScope() as Attempt).call);
+  expect([ended.instance, ended.args, ended.lastAttempt, ended.chain]).toEqual(times(4, () => undefined));
 });

@@ -1,3 +1,4 @@
+import { TLSSocket } from 'node:tls';
 import { describe, expect, it } from 'vitest';
 import { callerOf } from '../../lib/idempotency/caller.js';
 import { actsFor, credentialsOf, hostsOf } from '../../lib/idempotency/credentials.js';
@@ -202,4 +203,23 @@ describe('a user', () => {
 it('a digest ignores the order of keys, and not that of a list', () => {
   expect(digest({ b: 1n, a: [2, 1], c: null })).toBe(digest({ a: [2, 1], c: null, b: '1' }));
   expect(new Set([digest([1, 2]), digest([2, 1]), digest({ 0: 1, 1: 2 })]).size).toBe(3);
+});
+
+it.each([
+  [{ fingerprint256: 'AB' }, [['client certificate', 'AB']]],
+  [undefined, []],
+])('a caller over TLS is compared by its certificate, if it has one, case %#', (certificate, credentials) => {
+  const socket = Object.assign(Object.create(TLSSocket.prototype), { getPeerX509Certificate: () => certificate });
+  expect(credentialsOf({ method: 'POST', headers: {}, socket })).toEqual(credentials);
+});
+
+it('a digest follows JSON, refuses a cycle, and sees a member named __proto__', () => {
+  const [shared, cycle] = [{}, [] as unknown[]];
+  cycle.push(cycle);
+  const named = { toJSON: (key: unknown) => key };
+  expect(digest({ a: named, b: [named], c: () => 1, d: [shared, shared] })).toBe(
+    digest({ a: 'a', b: ['0'], d: [{}, {}] }),
+  );
+  expect(() => digest(cycle)).toThrow('The value is circular');
+  expect(digest(JSON.parse('{"__proto__":1}'))).not.toBe(digest(JSON.parse('{"__proto__":2}')));
 });

@@ -176,3 +176,20 @@ describe('a snapshot', () => {
     expect(dep.snapshot().partitions).toMatchObject({ keys: 4, halfOpen: 2 });
   });
 });
+
+it.each([
+  ['enforce', 'is', {}],
+  ['observe', 'would be', { observed: true }],
+])('in %s, a circuit that opens says for which key, and when it will be probed', async (mode, verb, observed) => {
+  const { registry, dep, eventsOf } = await subject('execute', {}, { dependencies: { dep: { mode } } });
+  const policies = { breaker: { minCalls: 1 }, partitionBy: () => 'k' };
+  for (let calls = 0; calls < 2; calls++)
+    await errorOf(registry.execute('dep', () => Promise.reject(refused()), policies));
+  expect(ourLogs()[0]).toBe(
+    `Circuit "dep" for key "k" ${verb} open. Why: 1 of 1 calls failed; last error: Error ECONNREFUSED "refused". First probe in 250 ms.`,
+  );
+  expect(eventsOf('state-change')).toStrictEqual([
+    { type: 'state-change', dependency: 'dep', partition: 'k', from: 'closed', to: 'open', ...observed },
+  ]);
+  expect(dep.snapshot().recent).toEqual({ 'circuit-open': 1 });
+});

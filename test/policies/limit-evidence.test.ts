@@ -398,6 +398,26 @@ describe('a limit that tunes itself', () => {
     expect([end(1275, { inFlight: 1 }), limit.reason]).toEqual([25, 'recovered']);
   });
 
+  it('takes even level latency for a queue while it is careful', () => {
+    const { end, overload } = tuned();
+    overload();
+    end(100, { demand: 99 });
+    expect(times(7, () => end(1100, { inFlight: 7, demand: 99 })).slice(-2)).toEqual([7, 3]);
+  });
+
+  it('does not excuse a timeout for its method’s being slow', () => {
+    const { end } = tuned();
+    expect(times(8, () => end(2000, { ending: 'timed-out', methodMs: 1500 })).at(-1)).toBe(5);
+  });
+
+  it('starts within its bounds', () => {
+    const bounded = [
+      { minLimit: 30, maxLimit: 99 },
+      { minLimit: 1, maxLimit: 9 },
+    ];
+    expect(bounded.map((bounds) => new AdaptiveLimit(bounds).value)).toEqual([30, 9]);
+  });
+
   it('keeps a cut that helped', () => {
     const { end, overload } = tuned();
     overload();

@@ -1,4 +1,4 @@
-import { currentCall, withCallContext } from 'nestjs-breakwater';
+import { BulkheadFullError, currentCall, definePolicy, withCallContext } from 'nestjs-breakwater';
 import { EMPTY, lastValueFrom, NEVER, toArray } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { scriptedWire } from '../services/scripted-wire.js';
@@ -283,4 +283,37 @@ describe('a Response whose body is watched for stalls', () => {
     const inner = () => registry.execute('inner', async () => new Response(new ReadableStream()), { deadline: 50 });
     expect((await settle((await call(inner)).clone().text())).error.limit).toMatch(/^50 ms/);
   });
+});
+
+describe('a call that can wait, and is refused after it was admitted', () => {
+  function refusing(error: Error, isRefused: (visit: number) => boolean) {
+    let visits = 0;
+    const operator = () => (next: any, execution: any) =>
+      isRefused(++visits) ? execution.refuse('mine', error) : next;
+    return [definePolicy({ name: 'gate', order: 550, operator })()];
+  }
+
+  it.each([
+    ['by a built-in policy goes back to wait', new BulkheadFullError('dep'), 500],
+    ['by an error of the user’s own does not', new Error('never'), undefined],
+  ])('%s', async (_, error, startedAt) => {
+    const { call } = await subject('promise', { custom: refusing(error, (visit) => visit === 1) });
+    const result = await settle(withCallContext({ wait: true }, () => call(() => performance.now())));
+    expect([result.value, result.error]).toEqual([startedAt, startedAt ? undefined : error]);
+  });
+
+  it('keeps its retry', async () => {
+    const { call } = await subject('promise', {
+      retry: true,
+      custom: refusing(new BulkheadFullError('dep'), (visit) => visit === 2),
+    });
+    expect((await settle(withCallContext({ wait: true }, () => call(byAttempt(fail, () => 'done'))))).value).toBe(
+      'done',
+    );
+  });
+});
+
+it('a call that can wait is told at once that its cost is wrong', async () => {
+  const { call } = await subject('promise', { rateLimit: { limit: 1, cost: 2 } });
+  expect((await settle(withCallContext({ wait: true }, () => call(() => 1)))).error).toBeInstanceOf(RangeError);
 });

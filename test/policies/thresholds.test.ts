@@ -60,6 +60,12 @@ describe('a breaker', () => {
     expect([run('failure', 9), run('failure', 1, ms)]).toEqual(['closed', state]);
   });
 
+  it('counts attempts under way as successes to come', () => {
+    const { breaker, run } = breakerOf();
+    times(3, () => breaker.admit());
+    expect([run('failure', 12), run('failure')]).toEqual(['closed', 'open']);
+  });
+
   it('gives attempts under way the benefit of the doubt, unless others have timed out', () => {
     const { breaker, run } = breakerOf();
     times(3, () => breaker.admit());

@@ -129,3 +129,8 @@ it.each([
     message,
   );
 });
+
+it('a policy that is switched off is listed, and a rule beside it is not', async () => {
+  const { registry } = await boot({}, { dependencies: { dep: { deadline: false, classify: () => undefined } } });
+  expect(registry.snapshot().dep?.off).toEqual(['deadline']);
+});

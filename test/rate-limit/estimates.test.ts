@@ -199,6 +199,12 @@ describe('a quota that the server reports', () => {
     expect(quota.memoryMs).toBe(windowMs);
   });
 
+  it('stays a window if it never said that it refills', () => {
+    const { quota, hear } = heard({ remaining: 90, resetMs: 1000 });
+    hear(1100, { remaining: 60, resetMs: 4000 });
+    expect(quota.level(1500)).toBe(60);
+  });
+
   it('is charged for an attempt that brought no report', () => {
     const { quota } = heard({ remaining: 1 });
     expect(quota.isShortFor(sentAt(0, 5))).toBe(false);
