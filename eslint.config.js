@@ -3,7 +3,7 @@ import { defineConfig } from 'eslint/config';
 import ts from 'typescript-eslint';
 
 export default defineConfig(
-  { ignores: ['**/dist', 'coverage', 'reports', '.stryker-tmp'] },
+  { ignores: ['**/dist', 'coverage', 'reports'] },
   js.configs.recommended,
   ts.configs.recommended,
   {

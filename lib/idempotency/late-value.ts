@@ -11,8 +11,8 @@ const PLAIN = new Set<unknown>([null, Object.prototype, Array.prototype, Date.pr
  * interceptor may go by the class to leave fields out, so with `plainOnly` an instance of one is not kept.
  */
 export function keepValue(value: unknown, maxBytes: number, plainOnly: boolean): Answer {
-  if (isStream(value) || isResponse(value) || value instanceof StreamableFile) return { kind: 'not-kept' };
   if (isObservable(value)) return { kind: 'unknown' };
+  if (isStream(value) || isResponse(value) || value instanceof StreamableFile) return { kind: 'not-kept' };
   let isPlain = true;
   function check(this: Record<string, unknown>, key: string, converted: unknown): unknown {
     const original = this[key];

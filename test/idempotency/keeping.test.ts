@@ -148,11 +148,14 @@ describe('a result that came too late to be sent', () => {
     [1n, false],
     [Buffer.from('a'), false],
     [Readable.from([]), false],
-    [of(1), false],
     [new Response(), false],
     [new StreamableFile(Buffer.from('a')), false],
   ])('is not kept if JSON would change it, or it is too large, case %#', (result, plainOnly) => {
     expect(keepValue(result, 10_000, plainOnly)).toEqual({ kind: 'not-kept' });
+  });
+
+  it('is unknown if it is an Observable, whose work may not have run', () => {
+    expect(keepValue(of(1), 10_000, false)).toEqual({ kind: 'unknown' });
   });
 });
 

@@ -18,7 +18,6 @@ export const RESULT_KINDS: Record<DeclaredKind, ResultKind> = {
 
 export function declaredKind(method: unknown, returnType?: unknown): DeclaredKind {
   if (types.isAsyncFunction(method)) return types.isGeneratorFunction(method) ? 'stream' : 'promise';
-  if (returnType === undefined) return 'undecided';
   if (returnType === Promise) return 'promise';
   const isObservableType =
     returnType === Observable || Object.prototype.isPrototypeOf.call(Observable, returnType as object);
