@@ -1,8 +1,11 @@
 import 'reflect-metadata';
 import { Logger } from '@nestjs/common';
-import { afterEach, beforeEach, vi } from 'vitest';
+import { afterEach, aroundEach, beforeEach, vi } from 'vitest';
 import { runCleanups } from './cleanup.js';
 import { logs, recordingLogger } from './logs.js';
+import { runAsOwner } from './own-timers.js';
+
+aroundEach(runAsOwner);
 
 beforeEach(() => {
   logs.length = 0;

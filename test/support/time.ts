@@ -1,8 +1,10 @@
 import { vi } from 'vitest';
+import { keepOthersOffFakeClock } from './own-timers.js';
 
 /** Call it after the app has booted. `random` pins the jitter. */
 export function fakeClock(random = 0) {
   vi.useFakeTimers();
+  keepOthersOffFakeClock();
   vi.spyOn(Math, 'random').mockReturnValue(random);
 }
 
