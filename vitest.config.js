@@ -8,13 +8,12 @@ const root = import.meta.dirname;
 const QUICK_FOLDERS = ['classification', 'core', 'policies', 'providers', 'registry'];
 const quick = QUICK_FOLDERS.map((folder) => `test/${folder}/**/*.test.ts`);
 
-/** A file that replaces or reloads a module cannot share its modules with other files. */
+const CHANGES_MODULES = /\bvi\.(mock|doMock|resetModules)\(|nestjs-breakwater\/testing\/setup/;
+
+/** A file that replaces or reloads a module, or loads the unit tests' set-up, cannot share a process. */
 export const mocking = QUICK_FOLDERS.flatMap((folder) =>
   readdirSync(join(root, 'test', folder), { recursive: true }).map((name) => `test/${folder}/${name}`),
-).filter(
-  (file) =>
-    file.endsWith('.test.ts') && /\bvi\.(mock|doMock|resetModules)\(/.test(readFileSync(join(root, file), 'utf8')),
-);
+).filter((file) => file.endsWith('.test.ts') && CHANGES_MODULES.test(readFileSync(join(root, file), 'utf8')));
 
 export const common = defineConfig({
   root,

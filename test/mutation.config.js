@@ -19,7 +19,6 @@ export default {
       'test/otel/alerts.test.ts',
       'test/dashboard/page.test.ts',
       // It changes what decorators do, for the whole process.
-      'test/providers/testing-setup.test.ts',
       // Each of their tests would take most of a mutant's time.
       'test/properties/faults.test.ts',
       'test/services/layers.test.ts',
