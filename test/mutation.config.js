@@ -18,7 +18,6 @@ export default {
       'test/clients/{mariadb,postgres,transactions}.test.ts',
       'test/otel/alerts.test.ts',
       'test/dashboard/page.test.ts',
-      // It changes what decorators do, for the whole process.
       // Each of their tests would take most of a mutant's time.
       'test/properties/faults.test.ts',
       'test/services/layers.test.ts',

@@ -37,7 +37,8 @@ async function offer(url: string, { arrivals, startMs, patienceMs }: Load): Prom
   const elapsedMs = (): number => machineMs() - startMs;
   const requests: Promise<UserRequest>[] = [];
   for (const [id, arrival] of arrivals.entries()) {
-    if (arrival.dueMs > elapsedMs()) await sleep(arrival.dueMs - elapsedMs());
+    const earlyMs = arrival.dueMs - elapsedMs();
+    if (earlyMs > 0) await sleep(earlyMs);
     const sentMs = elapsedMs();
     const outcome = succeeds(`${url}/${arrival.route.join(',')}/${id}`, patienceMs);
     requests.push(outcome.then((ok) => ({ ...arrival, id, sentMs, endedMs: elapsedMs(), ok })));
