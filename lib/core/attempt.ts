@@ -23,22 +23,23 @@ export interface AttemptRunner {
 /** One run of the method's body, until the body really stops. A call may have several at once. */
 export class Attempt extends Scope {
   startedAt = 0;
+  override heedsCancel = false;
   /** A retry has taken its place. */
   superseded = false;
   /** Its body is an async generator, which is judged by how it ends. */
-  isStream?: boolean;
+  isStream = false;
   /** It runs beside an earlier attempt, and not in its place. */
   isHedge?: boolean;
-  idleTimer?: IdleTimer;
+  idleTimer: IdleTimer | undefined = undefined;
   /** Its shadow, in `observe` mode. Only registry/shadow.ts reads it. */
   shadow?: object;
   /** What the body returned, while it waits for a first subscriber to carry the attempt on. */
-  parked?: { readonly result: unknown; readonly execution: Execution };
+  parked: { readonly result: unknown; readonly execution: Execution } | undefined = undefined;
 
   private resultSeenAt: number | undefined = undefined;
   private runner: AttemptRunner | undefined = undefined;
-  private endListeners?: (() => void)[];
-  private stragglersUntil?: number;
+  private endListeners: (() => void)[] | undefined = undefined;
+  private stragglersUntil: number | undefined = undefined;
 
   constructor(
     readonly call: Call,
@@ -72,7 +73,7 @@ export class Attempt extends Scope {
 
   start(runner: AttemptRunner): void {
     this.runner = runner;
-    this.parked &&= undefined;
+    this.parked = undefined;
     this.resultSeenAt = undefined;
     this.startedAt = this.call.now();
     this.open(this.call);

@@ -29,15 +29,15 @@ export class Call extends Scope {
   /** The latest failure that is going up the chain as a value. */
   returnedFailure: Failure | undefined = undefined;
   /** What one of its attempts last failed with, other than an error of our own. */
-  realFailure?: Failure;
+  realFailure: Failure | undefined = undefined;
   /** What answered in the method's place, as the call's `outcome`. */
   answeredBy?: string;
   /** For a caller who pulls values. */
-  demand?: Demand;
+  demand: Demand | undefined = undefined;
   /** It was made from the context of an attempt whose body had ended. */
   leftBehind = false;
   /** Its attempt has been cancelled, but the call fails only once the body has ended. */
-  settling?: boolean;
+  settling = false;
   /** The chain is being subscribed to for the first time, so no time has passed since `startedAt`. */
   starting = false;
 
@@ -112,8 +112,7 @@ export class Call extends Scope {
   /** The caller has its answer, and the chain is done. */
   dropData(): void {
     this.instance = this.reader = this.callerContext = this.returnedFailure = this.cancelListener = undefined;
-    this.demand &&= undefined;
-    this.realFailure &&= undefined;
+    this.demand = this.realFailure = undefined;
     this.callable = this.chain = this.args = undefined as never;
     if (this.lastAttempt?.live === false) this.lastAttempt.ledger = undefined;
     this.lastAttempt = undefined;

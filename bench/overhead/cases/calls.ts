@@ -58,6 +58,12 @@ export const CALLS: Case[] = [
     against: [OPOSSUM],
   },
   {
+    name: 'mixed',
+    label: 'Four decorators, in a process that has made every other kind of call',
+    prepare: () => ours({ before: async (app) => (await import('../subjects/mixed.js')).mix(app), call: allFour }),
+    against: [OPOSSUM],
+  },
+  {
     name: 'open',
     label: 'An open circuit',
     prepare: () =>

@@ -11,7 +11,7 @@ export interface Use {
   readonly atOnce?: number;
   /** Default 1. */
   readonly expected?: unknown;
-  before?(app: App): void;
+  before?(app: App): unknown;
   call(app: App): Promise<unknown>;
   /** Default: `allSucceed`. */
   check?(app: App, subject: Subject, callsMade: number): void | Promise<void>;
@@ -38,7 +38,7 @@ export async function allSucceed(app: App, subject: Subject): Promise<void> {
 export async function ours(use: Use): Promise<Subject> {
   const { options, imports, atOnce, expected = 1, before, call, check = allSucceed } = use;
   const app = await (await import('./app.js')).startApp(options, imports);
-  before?.(app);
+  await before?.(app);
   const subject = callers(() => call(app), expected, atOnce);
   return { ...subject, check: (callsMade) => check(app, subject, callsMade) };
 }

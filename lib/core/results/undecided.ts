@@ -61,8 +61,8 @@ class FirstCall extends Subscription implements Observer<unknown> {
   }
 
   next(value: unknown): void {
-    if (this.claimed) this.values = [];
-    this.values.push(value);
+    if (this.claimed) this.values = [value];
+    else this.values.push(value);
     for (const observer of this.observers) observer.next(value);
   }
 
