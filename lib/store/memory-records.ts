@@ -1,5 +1,6 @@
-import { createHash, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import type { Clock } from '../support/clock.js';
+import { sha256 } from '../support/sha256.js';
 import { HALF_ID_BYTES, KeyTable } from './key-table.js';
 import { MemoryAnswers } from './memory-answers.js';
 import { ANONYMOUS, ANOTHER_CALLERS, type Found, type Hold, type RecordStore } from './record-store.js';
@@ -43,7 +44,7 @@ export class MemoryRecords implements RecordStore {
     if (isTaken) return ANOTHER_CALLERS;
 
     const { keys, limits } = this;
-    const account = this.hash(hold.account).readInt32LE();
+    const account = parseInt(this.hash(hold.account).slice(0, 8), 16) | 0;
     const held = keys.heldBy(account);
     if (held >= keyAllowance(held, keys.total, limits)) {
       const retryAfterMs = Math.min(hold.ttlMs, this.finished.nextExpiry() - now);
@@ -120,13 +121,11 @@ export class MemoryRecords implements RecordStore {
   }
 
   private idOf({ key, account }: Hold): Buffer {
-    return Buffer.concat([this.hash(key), this.hash(`${account}:${key}`)]);
+    return Buffer.from(this.hash(key) + this.hash(`${account}:${key}`), 'hex');
   }
 
-  private hash(name: string): Buffer {
-    return createHash('sha256')
-      .update(this.salt + name)
-      .digest()
-      .subarray(0, HALF_ID_BYTES);
+  /** In hex, since a hash as a `Buffer` costs twice as much. */
+  private hash(name: string): string {
+    return sha256(this.salt + name).slice(0, 2 * HALF_ID_BYTES);
   }
 }
