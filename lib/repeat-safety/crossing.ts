@@ -12,6 +12,8 @@ import type { RequestLine } from './sent-request.js';
 /** How long a method stays under suspicion. One sighting can be a coincidence, and a real limiter renews it. */
 const CROSSED_MS = 600_000;
 
+const SEGMENT_WITH_DIGIT = /\/[^/\d]*\d[^/]*/g;
+
 export const CROSSING_REMEDY =
   'A limiter, lock or pool seems to run its requests in the context of another call. Take currentCall().fetch before that callback and use it inside, or limit with @Bulkhead.';
 
@@ -27,7 +29,7 @@ export function noteIfStray(line: RequestLine): void {
 
 /** Learns where a method writes. A second write of one shape may be another call's, in a context that is still live. */
 export function noteWrite(scope: Scope, { origin, verb, path }: RequestLine): void {
-  const shape = `${origin} ${verb} ${path.split('/').filter((segment) => !/\d/.test(segment))}`;
+  const shape = `${origin} ${verb} ${path.replace(SEGMENT_WITH_DIGIT, '')}`;
   for (const attempt of scope.nearby().filter(isAttempt)) {
     const [history, ledger] = [historyOf(attempt), ledgerOf(attempt)];
     history.writeOrigin = origin;

@@ -1,5 +1,6 @@
 import { DeadlineExceededError, raise } from '../../core/errors.js';
 import type { Method } from '../../core/method.js';
+import { HiddenField } from '../../support/hidden-field.js';
 
 // A Response's body cannot be replaced, and a new Response would lose its `url` and its identity. So the same object
 // is given a prototype whose ways of reading the body go through a watched copy, made at the first read.
@@ -14,7 +15,7 @@ interface Watch {
   copy?: Response;
 }
 
-const watches = new WeakMap<Response, Watch>();
+const watches = new HiddenField<Response, Watch>();
 const watchedPrototypes = new WeakMap<object, object>();
 
 /** Makes a read of the body fail, and closes its socket, if no bytes come for `idleMs`. */

@@ -73,19 +73,20 @@ function urlOf(config: RequestConfig, instance: AxiosLike): string {
 
 /** A config that is sent again, as after a token refresh, has our transform already. */
 function without(transforms: Transform | Transform[] | undefined, ours: Transform): Transform[] {
-  return [transforms ?? []].flat().filter((transform) => transform !== ours);
+  return ([] as Transform[]).concat(transforms ?? []).filter((transform) => transform !== ours);
 }
 
 function open(config: RequestConfig, request: OutgoingRequest, body: unknown): void {
   const scope = activeScope();
   if (!scope) return guardOutsideCalls(request, body);
   if (isStream(body)) guardOneShotBody(scope, body);
-  const { signal } = config;
-  const sent: Sent = { exchange: openExchange(scope, request, body), userSignal: signal };
+  const userSignal = config.signal;
+  const signal = signalFor(scope, userSignal);
+  const sent: Sent = { exchange: openExchange(scope, request, body), userSignal };
   // Node 20 does not show a request until all of its body has been written.
   if (isStream(body))
     sent.exchange.request.progress = { isWaitingForBody: () => isStarved(body), isReceiving: () => false };
-  config.signal = signalFor(scope, signal);
+  config.signal = signal;
   config[SENT] = (): Sent => sent;
 }
 

@@ -46,10 +46,8 @@ export function openExchange(scope: Scope, request: OutgoingRequest, body: unkno
   const { method, url, headers } = request;
   const announcement = new Announcement(scope, lineOfUrl(method, url), { url, body }, userKeyOf(request));
   const added = contextHeaders(scope);
-  if (announcement.addedKey !== undefined) added[KEY_HEADER] = announcement.addedKey;
-  for (const [name, value] of Object.entries(added)) {
-    if (!headers.has(name) || name === KEY_HEADER) headers.set(name, value);
-  }
+  for (const name of Object.keys(added)) if (!headers.has(name)) headers.set(name, added[name] as string);
+  if (announcement.addedKey !== undefined) headers.set(KEY_HEADER, announcement.addedKey);
   announcement.request.begin();
   return announcement;
 }

@@ -3,6 +3,7 @@ import type { ClientRequest, IncomingMessage } from 'node:http';
 import { KEY_HEADER } from '../../classify/headers.js';
 import { scopeStorage } from '../../core/storage.js';
 import type { Progress, SentRequest } from '../../repeat-safety/sent-request.js';
+import { HiddenField } from '../../support/hidden-field.js';
 import { lineOf, recordError, recordRequest, recordResponse } from './wire-request.js';
 
 interface Message {
@@ -45,7 +46,7 @@ class Transfer implements Progress {
 }
 
 /** `null` for a request that was seen and is no call's concern. */
-const transfers = new WeakMap<ClientRequest, Transfer | null>();
+const transfers = new HiddenField<ClientRequest, Transfer | null>();
 
 function originOf(request: ClientRequest): string {
   return `${request.protocol}//${String(request.getHeader('host') ?? request.host)}`;

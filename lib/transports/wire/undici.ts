@@ -1,6 +1,7 @@
 import type { Writable } from 'node:stream';
 import { KEY_HEADER, readHeader } from '../../classify/headers.js';
 import type { Progress, RequestLine, SentRequest } from '../../repeat-safety/sent-request.js';
+import { HiddenField } from '../../support/hidden-field.js';
 import { headersOf, lineOf, recordError, recordRequest, recordResponse } from './wire-request.js';
 
 interface UndiciRequest {
@@ -39,7 +40,7 @@ class Transfer implements Progress {
   }
 }
 
-const transfers = new WeakMap<UndiciRequest, Transfer>();
+const transfers = new HiddenField<UndiciRequest, Transfer>();
 
 /** The request whose HTTP/2 stream undici opens next. */
 let opening: Transfer | undefined;

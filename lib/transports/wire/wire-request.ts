@@ -62,10 +62,14 @@ export function recordError(
 /** Reads names and values that take turns in one list, as text or as bytes, only when one is asked for. */
 export function headersOf(raw: unknown): unknown {
   if (!Array.isArray(raw)) return raw;
-  return {
-    get: (name: string) =>
-      raw.flatMap((field: string | Buffer, at) =>
-        at % 2 === 0 && field.length === name.length && String(field).toLowerCase() === name ? String(raw[at + 1]) : [],
-      ),
-  };
+  return { get: (name: string) => valuesOf(raw as (string | Buffer)[], name) };
+}
+
+function valuesOf(fields: (string | Buffer)[], name: string): string[] {
+  const values: string[] = [];
+  for (let at = 0; at < fields.length; at += 2) {
+    const field = fields[at] as string | Buffer;
+    if (field.length === name.length && String(field).toLowerCase() === name) values.push(String(fields[at + 1]));
+  }
+  return values;
 }
