@@ -54,10 +54,10 @@ export class Connection {
         this.unanswered++;
         reject(this.tooSlow(true));
       };
-      const timer = whenLate(givesUpAt - this.clock.now(), giveUp);
+      const stopTiming = whenLate(givesUpAt - this.clock.now(), giveUp);
       this.send<Result>(script, keys, args, givesUpAt)
         .then(resolve, (error: unknown) => reject(error instanceof StoreError ? error : failed(error)))
-        .finally(() => clearTimeout(timer));
+        .finally(stopTiming);
     });
   }
 
@@ -95,9 +95,17 @@ export class Connection {
   }
 }
 
-/** Timers run before sockets are read, so a busy process would otherwise blame Redis for a reply that is there. */
-export function whenLate(ms: number, giveUp: () => void): NodeJS.Timeout {
-  return setTimeout(() => setImmediate(giveUp), Math.max(0, ms)).unref();
+/**
+ * Timers run before sockets are read, so a busy process would otherwise blame Redis for a reply that is there.
+ * Gives the function that calls it off.
+ */
+export function whenLate(ms: number, giveUp: () => void): () => void {
+  let immediate: NodeJS.Immediate | undefined;
+  const timer = setTimeout(() => (immediate = setImmediate(giveUp)), Math.max(0, ms)).unref();
+  return () => {
+    clearTimeout(timer);
+    clearImmediate(immediate);
+  };
 }
 
 /** An error that Redis itself sent, such as being out of memory, leaves no doubt. */

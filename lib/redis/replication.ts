@@ -105,10 +105,8 @@ class WaitConnection {
     this.nextRound = undefined;
     try {
       await new Promise<void>((resolve, reject) => {
-        const timer = whenLate(this.timeoutMs, () => reject(new Error(`no answer within ${this.timeoutMs} ms`)));
-        void this.ask(replicas)
-          .then(resolve, reject)
-          .finally(() => clearTimeout(timer));
+        const stopTiming = whenLate(this.timeoutMs, () => reject(new Error(`no answer within ${this.timeoutMs} ms`)));
+        void this.ask(replicas).then(resolve, reject).finally(stopTiming);
       });
     } catch (error) {
       this.close();

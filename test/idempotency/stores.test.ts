@@ -129,6 +129,19 @@ describe.runIf(hasRedis)('the Redis store', () => {
     await until(() => Promise.all(times(5, (n) => records.release(hold(`${n}`)))));
   });
 
+  it('goes on sending after it was this process that stalled', async () => {
+    const { records } = new RedisStore((await startRedis()).connect(), { timeoutMs: 1000 });
+    await until(() => records.release(hold('warm-up')));
+    const burst = (count: number) => Promise.all(times(count, (n) => records.release(hold(`${n}`))));
+    const beforeStall = burst(200);
+    // The answers wait in the socket until every timer is due.
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1200);
+    await beforeStall;
+    await new Promise(setImmediate);
+
+    await expect(burst(5)).resolves.toHaveLength(5);
+  });
+
   it('saves a response once Redis is back, even empty', async () => {
     const server = await startRedis();
     const gate = deferred();
