@@ -16,8 +16,7 @@ export function warnOfIdleOptions(table: DependencyTable): void {
   const used = all.filter(({ methods }) => methods.length > 0);
   const usedNames = used.map(({ name }) => name);
   const configured = all.filter(({ configuration, labels }) => configuration.isGiven && !labels.hasBeenExecuted);
-  const allMethods = used.flatMap(({ methods }) => methods);
-  const idleDefaults = allMethods.length === 0 ? [] : idleOptions(table.defaults, allMethods);
+  const idleDefaults = used.length === 0 ? [] : idleOptions(table.defaults, used);
   const warnings = [
     ...idleDefaults.map((problem) => warningOf(`The defaults have ${problem}`, undefined)),
     ...configured.flatMap((dependency) =>
@@ -32,24 +31,41 @@ function warningOf(text: string, dependency: string | undefined): LogLine {
   return new LogLine(text, 'idle-option', { dependency });
 }
 
-function problemsOf({ name, methods, layers }: DependencyState, usedNames: string[]): string[] {
+function problemsOf(dependency: DependencyState, usedNames: string[]): string[] {
+  const { name, methods, layers } = dependency;
   const subject = `Dependency ${JSON.stringify(name)}`;
-  if (methods.length > 0) return idleOptions(layers.overrides, methods).map((problem) => `${subject} has ${problem}`);
+  if (methods.length > 0)
+    return idleOptions(layers.overrides, [dependency]).map((problem) => `${subject} has ${problem}`);
   return [
     `${subject} is configured, but no method names it. That does nothing, ${UNLESS}.${suggestion(name, usedNames)}`,
   ];
 }
 
+function idleOptions(given: GivenDependency, dependencies: DependencyState[]): string[] {
+  const methods = dependencies.flatMap((dependency) => dependency.methods);
+  const problems = withoutDecorator(given, methods);
+  if (Object.keys(given.partitions ?? {}).length > 0 && !dependencies.some(isPartitioned))
+    problems.push('"partitions", but no partitionBy. Add that function');
+  return problems.map((problem) => `${problem}: the option does nothing, ${UNLESS}.`);
+}
+
+function isPartitioned({ layers: { defaults, overrides }, methods }: DependencyState): boolean {
+  return [defaults, overrides, ...methods].some(({ partitionBy }) => partitionBy);
+}
+
 /** Options that serve a policy of another name. */
 const SERVES: Record<string, string> = { budget: 'retry', critical: 'breaker' };
 
-function idleOptions({ policies = {}, switches = {}, critical }: GivenDependency, methods: MethodSpec[]): string[] {
+function withoutDecorator(
+  { policies = {}, switches = {}, critical }: GivenDependency,
+  methods: MethodSpec[],
+): string[] {
   const tuned = Object.keys(policies).filter((name) => Object.keys(policies[name] ?? {}).length > 0);
   const given = new Set([...tuned, ...Object.keys(switches), ...(critical ? ['critical'] : [])]);
   return [...given].flatMap((option) => {
     const { name = '', decorator } = POLICIES.find((policy) => policy.name === (SERVES[option] ?? option)) ?? {};
     if (!decorator || switches[name] === false || methods.some((method) => method.policies[name])) return [];
-    return `"${option}", but no method with @${decorator}. Add the decorator: the option does nothing, ${UNLESS}.`;
+    return `"${option}", but no method with @${decorator}. Add the decorator`;
   });
 }
 

@@ -191,6 +191,29 @@ describe('configuration that does nothing', () => {
     ]);
   });
 
+  it('names limits on partitions where nothing makes any', async () => {
+    const partitions = { max: 10 };
+    expect(await warningsOf({ defaults: { partitions }, dependencies: { payments: { partitions } } })).toEqual([
+      expect.stringContaining('The defaults have "partitions", but no partitionBy'),
+      expect.stringContaining('Dependency "payments" has "partitions", but no partitionBy'),
+    ]);
+  });
+
+  it.each<[string, BreakwaterOptions]>([
+    ['the defaults', { defaults: { partitionBy: String }, dependencies: { payments: { partitions: { max: 10 } } } }],
+    ['the dependency', { defaults: { partitions: { max: 10 } }, dependencies: { payments: { partitionBy: String } } }],
+  ])('says nothing of partitions that %s make', async (_, options) => {
+    expect(await warningsOf(options)).toEqual([]);
+  });
+
+  it('says nothing of partitions that a class makes', async () => {
+    @Injectable()
+    @Dependency('payments', { partitionBy: String })
+    class Tenants extends Client {}
+    await bootService(Tenants, { dependencies: { payments: { partitions: { max: 10 } } } });
+    expect(ourLogs()).toEqual([]);
+  });
+
   it('names a feature’s too', async () => {
     await boot({ imports: [BreakwaterModule.forFeature({ dependencies: { Payments: {} } })], providers: [Client] });
     expect(ourLogs()).toEqual([expect.stringContaining('Did you mean "payments"?')]);
