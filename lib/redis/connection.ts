@@ -76,18 +76,25 @@ export class Connection {
     args: (string | number)[],
     givesUpAt: number,
   ): Promise<Reply<Result>> {
-    while (this.clock.now() < givesUpAt) {
+    for (let sentAt = this.clock.now(); sentAt < givesUpAt; sentAt = this.clock.now()) {
       const all = [...keys, Math.max(0, Math.floor(givesUpAt + this.skewMs)), ...args];
       const [now, result] = (await this.client.evalsha(sha, keys.length, ...all).catch((error: unknown) => {
         if (!reasonOf(error).startsWith('NOSCRIPT')) throw error;
         return this.client.eval(lua, keys.length, ...all);
       })) as [number | string, Result?];
       this.unanswered = 0;
-      this.skewMs = Number(now) - this.clock.now();
+      this.learnSkew(Number(now), sentAt);
       if (result !== undefined) return { now: Number(now), result };
     }
     // A client that reconnects sends a command again, so one that came too late may also have come in time.
     throw this.tooSlow(true);
+  }
+
+  /** A reply that waited to be read makes Redis's clock seem behind, so an estimate stands until a reply rules it out. */
+  private learnSkew(redisNow: number, sentAt: number): void {
+    // Redis's time is rounded down.
+    const [least, most] = [redisNow - this.clock.now(), redisNow + 1 - sentAt];
+    if (this.skewMs < least || this.skewMs > most) this.skewMs = least;
   }
 
   private tooSlow(inDoubt: boolean): StoreError {

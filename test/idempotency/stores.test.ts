@@ -129,17 +129,18 @@ describe.runIf(hasRedis)('the Redis store', () => {
     await until(() => Promise.all(times(5, (n) => records.release(hold(`${n}`)))));
   });
 
-  it('goes on sending after it was this process that stalled', async () => {
+  it('goes on sending when it is this process that keeps stalling', async () => {
     const { records } = new RedisStore((await startRedis()).connect(), { timeoutMs: 1000 });
     await until(() => records.release(hold('warm-up')));
     const burst = (count: number) => Promise.all(times(count, (n) => records.release(hold(`${n}`))));
-    const beforeStall = burst(200);
-    // The answers wait in the socket until every timer is due.
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1200);
-    await beforeStall;
-    await new Promise(setImmediate);
 
-    await expect(burst(5)).resolves.toHaveLength(5);
+    for (const count of [200, 5]) {
+      const sent = burst(count);
+      // The answers wait in the socket until every timer is due.
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1200);
+      await expect(sent).resolves.toHaveLength(count);
+      await new Promise(setImmediate);
+    }
   });
 
   it('saves a response once Redis is back, even empty', async () => {
