@@ -1,6 +1,7 @@
+import { ClientRequest } from 'node:http';
 import { Socket } from 'node:net';
 import { type Readable, Stream } from 'node:stream';
-import { dig, isShape, isStream } from '../support/shapes.js';
+import { dig, isShape, isStream, type Shape } from '../support/shapes.js';
 
 /** Told by its tag: `instanceof` would load Node's fetch, and would miss the `undici` package's own class. */
 export function isResponse(value: unknown): value is Response {
@@ -19,24 +20,34 @@ const SEARCH = { depth: 3, members: 20 };
 
 /** Whether the value is, or holds, a response or a body that may still be arriving. */
 export function hasOpenBody(value: unknown): boolean {
+  return holds(value, (part) => (part === value && isStream(part.data ?? part.body)) || isOpenBody(part));
+}
+
+/** Such a value may be waiting on any request. */
+export function hasPromise(value: unknown): boolean {
+  return holds(value, (part) => part instanceof Promise);
+}
+
+/** A stream that is being read, or written to from a body, counts too. Every axios response holds its `ClientRequest`. */
+function isOpenBody(part: Shape): boolean {
+  if (isResponse(part) || part instanceof ReadableStream || part instanceof ReadableStreamDefaultReader) return true;
+  if (!(part instanceof Stream) || part instanceof Socket || part instanceof ClientRequest) return false;
+  return Boolean(part.readable || part.writable);
+}
+
+function holds(value: unknown, test: (part: Shape) => boolean, depth = SEARCH.depth): boolean {
+  if (!isShape(value) || ArrayBuffer.isView(value)) return false;
   try {
-    return isStream(dig(value, 'data') ?? dig(value, 'body')) || holdsBody(value, SEARCH.depth);
+    if (test(value)) return true;
+    if (depth === 0 || value instanceof Stream) return false;
+    // Getters are not run, since they may load something.
+    return Object.keys(Array.isArray(value) ? value.slice(0, SEARCH.members) : value)
+      .slice(0, SEARCH.members)
+      .some((name) => holds(Object.getOwnPropertyDescriptor(value, name)?.value, test, depth - 1));
   } catch {
     // A value whose getters throw is no client's response.
     return false;
   }
-}
-
-function holdsBody(value: unknown, depth: number): boolean {
-  if (!isShape(value) || ArrayBuffer.isView(value)) return false;
-  if (isResponse(value) || value instanceof ReadableStream || value instanceof ReadableStreamDefaultReader) return true;
-  // A socket, or a stream that is being read already, is no body that waits for the caller.
-  if (value instanceof Stream) return !(value instanceof Socket) && value.readableFlowing === null;
-  const names = depth === 0 ? [] : Object.keys(Array.isArray(value) ? value.slice(0, SEARCH.members) : value);
-  // Getters are not run, since they may load something.
-  return names
-    .slice(0, SEARCH.members)
-    .some((name) => holdsBody(Object.getOwnPropertyDescriptor(value, name)?.value, depth - 1));
 }
 
 /** The stream under a response, or under the response inside an error. */

@@ -1,6 +1,11 @@
+import { once } from 'node:events';
 import { Socket } from 'node:net';
+import { createInterface } from 'node:readline';
+import { PassThrough, type Readable, Writable } from 'node:stream';
+import axios from 'axios';
 import { Injectable } from '@nestjs/common';
 import {
+  breakwaterAxios,
   breakwaterFetch,
   Bulkhead,
   CircuitBreaker,
@@ -301,6 +306,38 @@ describe('a subscriber that takes only the first value', () => {
     expect(await new Response(unwrap(value) as ReadableStream).text()).toBe('ab');
   });
 
+  it.each<[string, (body: Readable) => unknown]>([
+    ['listened to', (body) => body.on('data', () => undefined)],
+    ['paused', (body) => body.pause()],
+    ['piped to a file', (body) => body.pipe(new Writable({ write: (_chunk, _encoding, done) => done() }))],
+    ['read by lines', (body) => createInterface({ input: body })],
+  ])('does not cut off a Node stream that is %s', async (_, use) => {
+    const { url } = await startServer((response) => response.write('a', () => setTimeout(() => response.end('b'), 30)));
+    const { service } = await bootService(Files);
+    const http = breakwaterAxios(axios.create({ proxy: false, responseType: 'stream' }));
+    let body!: Readable & { complete: boolean };
+    await firstValueFrom(service.run(() => from(http.get(url).then(({ data }) => use((body = data))))));
+    await once(body.resume(), 'close');
+    expect(body.complete).toBe(true);
+  });
+
+  it('can await a body that a Promise in the value is reading', async () => {
+    const { url } = await startServer((response) => response.write('a', () => setTimeout(() => response.end('b'), 30)));
+    const { service } = await bootService(Files);
+    const read = () => from(breakwaterFetch(url).then((response) => ({ text: response.text() })));
+    expect(await (await firstValueFrom(service.run(read))).text).toBe('ab');
+  });
+
+  it('stops an endless source whose value is a whole axios response', async () => {
+    const { url } = await startServer((response) => response.end('a'));
+    const { service } = await bootService(Files);
+    let signal!: AbortSignal;
+    await firstValueFrom(
+      service.run(() => (({ signal } = currentCall()!), concat(axios.get(url, { proxy: false }), NEVER))),
+    );
+    expect(signal.aborted).toBe(true);
+  });
+
   it('can read a body through its reader', async () => {
     const { url } = await startServer((response) => response.write('a', () => setTimeout(() => response.end(), 30)));
     const { service } = await bootService(Files);
@@ -328,6 +365,8 @@ describe('a subscriber that takes only the first value', () => {
       },
     ],
     ['a socket', { client: new Socket() }],
+    ['a closed stream', { file: new PassThrough().destroy() }],
+    ['a Promise, but no request', { later: never() }],
   ])('stops an endless source whose value has %s', async (_, value) => {
     const { service } = await bootService(Files);
     let signal!: AbortSignal;
@@ -336,10 +375,10 @@ describe('a subscriber that takes only the first value', () => {
     expect(signal.aborted).toBe(true);
   });
 
-  it('leaves a POST that hangs to its deadline', async () => {
+  it.each(['POST', 'GET'])('leaves a %s that hangs, and that it may await, to its deadline', async (method) => {
     const { url, hits } = await startServer(() => undefined);
     const { service } = await bootService(Files, { dependencies: { 'Files.run': { deadline: 300 } } });
-    const { sent } = await firstValueFrom(service.run(() => of({ sent: breakwaterFetch(url, { method: 'POST' }) })));
+    const { sent } = await firstValueFrom(service.run(() => of({ sent: breakwaterFetch(url, { method }) })));
     await expect(sent).rejects.toMatchObject({ name: 'AbortError' });
     await vi.waitFor(() => expect(hits).toMatchObject([{ closed: true }]));
   });
@@ -350,7 +389,8 @@ describe('a subscriber that takes only the first value', () => {
   ])('leaves a %s that is in flight to end with %s', async (method, ending) => {
     const { url } = await startServer((response) => setTimeout(() => response.end(), 30));
     const { service } = await bootService(Files);
-    const { sent } = await firstValueFrom(service.run(() => of({ sent: breakwaterFetch(url, { method }) })));
+    let sent!: Promise<Response>;
+    await firstValueFrom(service.run(() => ((sent = breakwaterFetch(url, { method })), of(1))));
     expect(
       await sent.then(
         ({ status }: Response) => status,

@@ -56,6 +56,15 @@ describe('a fetched Response under a deadline', () => {
     await expect(response.text()).rejects.toThrow(TypeError);
   });
 
+  it('throws, and does not seem empty, if its body was used up behind its back', async () => {
+    const { call } = await liveSubject('promise', { deadline: 5000 });
+    const original = new Response('body');
+    const body = original.body!;
+    const response: Response = await call(() => original);
+    await body.cancel();
+    await expect(response.text()).rejects.toThrow(TypeError);
+  });
+
   it('keeps its body for a reader who has let go of the Response', async () => {
     let sending!: ServerResponse;
     const { url } = await startServer((response) => (sending = response).writeHead(200).write('whole'));

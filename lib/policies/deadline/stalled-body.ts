@@ -40,6 +40,8 @@ function watchedPrototype(original: Response): object {
   };
   const readers = READERS.filter((name) => name in original).map((name) => ({
     async [name](this: Response): Promise<unknown> {
+      // A copy of a body that is used up would be empty, where the original throws.
+      if (!watchOf(this).copy && this.bodyUsed) return (Reflect.get(original, name) as () => unknown).call(this);
       return Reflect.apply(Reflect.get(Response.prototype, name) as () => unknown, copyOf(this), []);
     },
   }));
