@@ -3,11 +3,12 @@ import type { Reading } from '../classify/reading.js';
 import type { Scope } from '../core/scope.js';
 import { MAX_REMEMBERED } from './bounded.js';
 import { noteIfStray } from './crossing.js';
-import { keyForRequest, keyUseOf, reuseKey, trustKey } from './idempotency-key.js';
+import { keepKeyForResend, keyForRequest, keyUseOf, noteKeyBrought, trustKey } from './idempotency-key.js';
 import { knownLedger, ledgerOf } from './ledger.js';
 import { guardPayload, type Payload } from './payloads.js';
 import { guardStraggler, guardUserKey } from './repeat-guard.js';
 import { type RequestLine, routeOf, SentRequest, targetOf } from './sent-request.js';
+import type { SpareKey } from './spare-keys.js';
 
 /** A request that an adapter is about to send. Making one throws if the request must not go out. */
 export class Announcement {
@@ -16,6 +17,7 @@ export class Announcement {
   readonly addedKey: string | undefined;
 
   private readonly undo: ((() => void) | undefined)[] = [];
+  private spare: SpareKey | undefined = undefined;
 
   constructor(
     private readonly scope: Scope,
@@ -24,6 +26,7 @@ export class Announcement {
     userKey: string | undefined,
   ) {
     noteIfStray(line);
+    if (userKey !== undefined) noteKeyBrought(scope, userKey);
     const key = line.idempotent ? undefined : (userKey ?? keyForRequest(scope, line.verb, line.path));
     const use = key === undefined ? 'none' : userKey === undefined ? 'derived' : 'own';
     this.addedKey = use === 'derived' ? key : undefined;
@@ -57,8 +60,14 @@ export class Announcement {
     if (undo.length === 0 || scope.cancellation) return;
     const isTokenRefresh = outcome.status === 401;
     if (isTokenRefresh || (request.outcome && wasTurnedAway(request.outcome))) undo.forEach((forget) => forget?.());
-    // The request is sent again with a new token. A repeat of the attempt gets no 401, and must match that second one.
-    if (isTokenRefresh && this.addedKey !== undefined) reuseKey(scope, line.verb, line.path);
+    if (isTokenRefresh && this.addedKey !== undefined)
+      this.spare = keepKeyForResend(scope, this.addedKey, routeOf(line));
+  }
+
+  /** For a client that sends this very request again, in whichever context. Says whether its key is still its own. */
+  reclaimKey(): boolean {
+    if (this.spare) noteKeyBrought(this.scope, this.spare.key);
+    return !this.spare?.isReissued;
   }
 
   private withdraw(): void {

@@ -8,6 +8,7 @@ import { BreakwaterConfigError } from '../support/options.js';
 import { sha256 } from '../support/sha256.js';
 import { setBounded } from './bounded.js';
 import { knownLedger, ledgerOf, ownerOf } from './ledger.js';
+import { type SpareKey, SpareKeys } from './spare-keys.js';
 import { type KeyUse, Write } from './writes.js';
 
 /** The different paths and nested methods that one attempt or context can number, in 16 MiB. */
@@ -59,6 +60,7 @@ export function trustKey(scope: Scope, key: string, use: KeyUse): void {
 export function keyUseOf(scope: Scope, route: string, header: string | undefined): KeyUse {
   const ledger = knownLedger(scope);
   if (header === undefined) return takeReadKey(scope, route) ? 'own' : 'none';
+  noteKeyBrought(scope, header);
   const stable = ledger?.stableKeys?.get(header);
   if (stable === 'own') takeReadKey(scope, route);
   if (stable) return stable;
@@ -94,16 +96,23 @@ export function keyForRequest(scope: Scope, verb: string, path: string): string 
   const key = keyOf(scope);
   const holder = key === undefined ? undefined : scope.closest(isHolder);
   if (!holder) return undefined;
-  const occurrence = nextOccurrence(holder, `${verb} ${path}`);
+  const route = `${verb} ${path}`;
+  const spare = knownLedger(holder)?.spareKeys?.reissue(route);
+  if (spare !== undefined) return spare;
+  const occurrence = nextOccurrence(holder, route);
   if (!isAttempt(holder)) return digest(key, '', '', verb, path, occurrence);
   const { dependency, name } = holder.call.method;
   return digest(baseKeyOf(holder.call), dependency, name, verb, path, occurrence);
 }
 
-/** Makes the next request with this verb and path get the key of the last one, unless others went out meanwhile. */
-export function reuseKey(scope: Scope, verb: string, path: string): void {
-  const ledger = knownLedger(scope.closest(isHolder));
-  if (!ledger?.pending?.size) ledger?.occurrences?.add(`${verb} ${path}`, -1);
+/** Keeps a derived key for the next request on its route. */
+export function keepKeyForResend(scope: Scope, key: string, route: string): SpareKey {
+  return (ledgerOf(scope.closest(isHolder) ?? scope).spareKeys ??= new SpareKeys()).keep(key, route);
+}
+
+/** A request goes out with a key that it was not just given. */
+export function noteKeyBrought(scope: Scope, key: string): void {
+  knownLedger(scope.closest(isHolder))?.spareKeys?.withdraw(key);
 }
 
 /** A scope in which keyed requests and nested calls are numbered, from 1 again on each repeat. */
@@ -122,7 +131,7 @@ function ownKeyOf(scope: Scope): string | undefined {
 
 function nextOccurrence(holder: Scope, name: string): number {
   const occurrences = (ledgerOf(holder).occurrences ??= new NameTally());
-  if (occurrences.size < MAX_NUMBERED) return occurrences.add(name, 1);
+  if (occurrences.size < MAX_NUMBERED) return occurrences.add(name);
   throw new BreakwaterConfigError(
     isAttempt(holder) ? holder.call.method.label : 'withCallContext',
     `one idempotency key has served ${MAX_NUMBERED} different paths, so this request was not sent. Give each item or batch a key of its own.`,

@@ -8,11 +8,11 @@ export class NameTally {
   /** Pairs of a name's hash and its count, placed by open addressing. */
   private slots = new Float64Array(8);
 
-  /** Adds to the name's count, and gives the new count. */
-  add(name: string, amount: number): number {
+  /** Counts one more use of the name, and gives the new count. */
+  add(name: string): number {
     if (this.size >= (this.slots.length / 2) * MAX_LOAD) this.grow();
     // 52 bits are exact in a double. 0 marks an empty slot.
-    return this.addAt(parseInt(sha256(name).slice(0, 13), 16) + 1, amount);
+    return this.addAt(parseInt(sha256(name).slice(0, 13), 16) + 1, 1);
   }
 
   private addAt(hash: number, amount: number): number {

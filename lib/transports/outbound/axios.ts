@@ -1,12 +1,19 @@
 import { classify } from '../../classify/classify.js';
 import { isIdempotentVerb, outcomeOfResponse } from '../../classify/readers/http.js';
 import { activeScope } from '../../core/storage.js';
-import type { Announcement } from '../../repeat-safety/announce.js';
 import { isAnyPayloadOwed } from '../../repeat-safety/payloads.js';
 import { guardOneShotBody } from '../../repeat-safety/repeat-guard.js';
 import { isBrokenOff, isStarved } from '../../repeat-safety/streams.js';
+import { HiddenField } from '../../support/hidden-field.js';
 import { dig, isStream, type UserValue } from '../../support/shapes.js';
-import { guardOutsideCalls, openExchange, type OutgoingRequest, signalFor } from './exchange.js';
+import {
+  type Exchange,
+  guardOutsideCalls,
+  openExchange,
+  type OutgoingRequest,
+  prepareResend,
+  signalFor,
+} from './exchange.js';
 
 /** The part of an axios instance that is used, so that axios itself is not imported. */
 export interface AxiosLike {
@@ -19,10 +26,8 @@ export interface AxiosLike {
   getUri(config?: UserValue): string;
 }
 
-const SENT = Symbol('breakwater');
-
 interface Sent {
-  readonly exchange: Announcement;
+  readonly exchange: Exchange;
   /** Kept alive here: `AbortSignal.any` alone would let a timeout be collected unfired. */
   readonly userSignal: AbortSignal | undefined;
 }
@@ -36,11 +41,12 @@ interface RequestConfig {
   signal?: AbortSignal;
   transformRequest?: Transform | Transform[];
   transformResponse?: Transform | Transform[];
-  /** A function, so that logging an error does not dump the call. */
-  [SENT]?: () => Sent;
 }
 
 const installed = new WeakSet<AxiosLike>();
+const senders = new WeakSet<Transform>();
+/** Kept on a transform, since those survive when axios or the user copies a config to send it again. */
+const sentBy = new HiddenField<Transform, Sent>();
 
 /**
  * Gives an axios instance, such as `HttpService.axiosRef`, what `breakwaterFetch` does. Outside a call its
@@ -53,11 +59,12 @@ export function breakwaterAxios<Instance extends AxiosLike>(instance: Instance):
     open(this, { method: this.method ?? 'GET', url: urlOf(this, instance), headers }, data);
     return data;
   };
+  senders.add(onSend);
   // Transforms run inside all interceptors, so the user's own cannot change or hide what is really sent and received.
   instance.interceptors.request.use((config: RequestConfig) => {
     if (!activeScope() && !isAnyPayloadOwed()) return config;
-    config.transformRequest = [...without(config.transformRequest, onSend), onSend];
-    config.transformResponse = [onReceive, ...without(config.transformResponse, onReceive)];
+    // A config that is sent again, as after a token refresh, has a sender already.
+    config.transformRequest = [...listOf(config.transformRequest).filter((other) => !senders.has(other)), onSend];
     return config;
   });
   instance.interceptors.response.use((response: unknown) => response, onError);
@@ -71,35 +78,47 @@ function urlOf(config: RequestConfig, instance: AxiosLike): string {
   return isPlain && isIdempotentVerb(method) ? `${baseURL ?? ''}${url}` : instance.getUri(config);
 }
 
-/** A config that is sent again, as after a token refresh, has our transform already. */
-function without(transforms: Transform | Transform[] | undefined, ours: Transform): Transform[] {
-  return ([] as Transform[]).concat(transforms ?? []).filter((transform) => transform !== ours);
+function listOf(transforms: Transform | Transform[] | undefined): Transform[] {
+  return ([] as Transform[]).concat(transforms ?? []);
 }
 
 function open(config: RequestConfig, request: OutgoingRequest, body: unknown): void {
+  const earlier = sentOf(config);
+  if (earlier) prepareResend(earlier.exchange, request);
+  const transforms = (config.transformResponse = listOf(config.transformResponse).filter((one) => !sentBy.get(one)));
   const scope = activeScope();
   if (!scope) return guardOutsideCalls(request, body);
   if (isStream(body)) guardOneShotBody(scope, body);
   const userSignal = config.signal;
   const signal = signalFor(scope, userSignal);
-  const sent: Sent = { exchange: openExchange(scope, request, body), userSignal };
+  const exchange = openExchange(scope, request, body);
   // Node 20 does not show a request until all of its body has been written.
   if (isStream(body))
-    sent.exchange.request.progress = { isWaitingForBody: () => isStarved(body), isReceiving: () => false };
+    exchange.announcement.request.progress = { isWaitingForBody: () => isStarved(body), isReceiving: () => false };
   config.signal = signal;
-  config[SENT] = (): Sent => sent;
+  transforms.unshift(receiverFor({ exchange, userSignal }));
 }
 
-const onReceive: Transform = function (data, headers, status = 0) {
-  const sent = this[SENT]?.();
-  if (status >= 400) sent?.exchange.fail({ data }, outcomeOfResponse(status, headers));
-  else sent?.exchange.succeed();
-  return data;
-};
+function receiverFor(sent: Sent): Transform {
+  const { announcement } = sent.exchange;
+  const onReceive: Transform = (data, headers, status = 0) => {
+    if (status >= 400) announcement.fail({ data }, outcomeOfResponse(status, headers));
+    else announcement.succeed();
+    return data;
+  };
+  sentBy.set(onReceive, sent);
+  return onReceive;
+}
+
+function sentOf(config: RequestConfig | undefined): Sent | undefined {
+  return listOf(config?.transformResponse)
+    .map((transform) => sentBy.get(transform))
+    .find(Boolean);
+}
 
 function onError(error: unknown): never {
-  const sent = (dig(error, 'config') as RequestConfig | undefined)?.[SENT]?.();
+  const sent = sentOf(dig(error, 'config') as RequestConfig | undefined);
   const blameless = isBrokenOff(dig(error, 'config', 'data'), dig(error, 'cause'));
-  sent?.exchange.fail(error, { ...classify(error), ...(blameless && { blameless }) });
+  sent?.exchange.announcement.fail(error, { ...classify(error), ...(blameless && { blameless }) });
   throw error;
 }

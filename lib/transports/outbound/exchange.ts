@@ -16,7 +16,15 @@ export interface OutgoingRequest {
     has(name: string): boolean;
     get(name: string): unknown;
     set(name: string, value: string): unknown;
+    delete(name: string): unknown;
   };
+}
+
+/** A request that an adapter has added its headers to. */
+export interface Exchange {
+  readonly announcement: Announcement;
+  /** The deadline and the attempt number that its scope gave. */
+  readonly context: Record<string, string>;
 }
 
 export function lineOfUrl(method: string, url: string): RequestLine {
@@ -42,14 +50,20 @@ function canBeCancelled(scope: Scope): boolean {
 }
 
 /** Adds the scope's headers to a request that an adapter is about to send, and will report on. */
-export function openExchange(scope: Scope, request: OutgoingRequest, body: unknown): Announcement {
+export function openExchange(scope: Scope, request: OutgoingRequest, body: unknown): Exchange {
   const { method, url, headers } = request;
   const announcement = new Announcement(scope, lineOfUrl(method, url), { url, body }, userKeyOf(request));
-  const added = contextHeaders(scope);
-  for (const name of Object.keys(added)) if (!headers.has(name)) headers.set(name, added[name] as string);
+  const context = contextHeaders(scope);
+  for (const name of Object.keys(context)) if (!headers.has(name)) headers.set(name, context[name] as string);
   if (announcement.addedKey !== undefined) headers.set(KEY_HEADER, announcement.addedKey);
   announcement.request.begin();
-  return announcement;
+  return { announcement, context };
+}
+
+/** A request that is sent again must not pass off what was added to it as the user's. Only its key may still hold. */
+export function prepareResend({ announcement, context }: Exchange, { headers }: OutgoingRequest): void {
+  for (const [name, value] of Object.entries(context)) if (headers.get(name) === value) headers.delete(name);
+  if (headers.get(KEY_HEADER) === announcement.addedKey && !announcement.reclaimKey()) headers.delete(KEY_HEADER);
 }
 
 /** A limiter may run the retry of some call outside every call. This throws if that may be so. */

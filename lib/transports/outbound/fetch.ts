@@ -73,16 +73,16 @@ async function fetchInScope(scope: Scope, input: string | URL | Request, init?: 
   const signal = signalFor(scope, request.signal);
   signal?.throwIfAborted();
 
-  const exchange = openExchange(scope, request, init?.body);
+  const { announcement } = openExchange(scope, request, init?.body);
   try {
     const response = await request.send(signal);
-    if (response.status >= 400) exchange.fail(response, classify(response));
-    else exchange.succeed();
+    if (response.status >= 400) announcement.fail(response, classify(response));
+    else announcement.succeed();
     if (signal && signal !== scope.signal && response.body) keptAlive.set(response.body, [request, signal]);
     return response;
   } catch (error) {
     const userLeft = request.signal?.aborted && !isTimeoutReason(request.signal.reason);
-    exchange.fail(error, userLeft ? { kind: 'cancelled' } : classify(error));
+    announcement.fail(error, userLeft ? { kind: 'cancelled' } : classify(error));
     throw error;
   }
 }
