@@ -40,14 +40,23 @@ function holds(value: unknown, test: (part: Shape) => boolean, depth = SEARCH.de
   try {
     if (test(value)) return true;
     if (depth === 0 || value instanceof Stream) return false;
-    // Getters are not run, since they may load something.
-    return Object.keys(Array.isArray(value) ? value.slice(0, SEARCH.members) : value)
-      .slice(0, SEARCH.members)
-      .some((name) => holds(Object.getOwnPropertyDescriptor(value, name)?.value, test, depth - 1));
+    return membersOf(value).some((member) => holds(member, test, depth - 1));
   } catch {
     // A value whose getters throw is no client's response.
     return false;
   }
+}
+
+function membersOf(value: Shape): unknown[] {
+  if (value instanceof Map || value instanceof Set || Array.isArray(value)) {
+    const members: unknown[] = [];
+    for (const member of value.values()) if (members.push(member) === SEARCH.members) break;
+    return members;
+  }
+  // Getters are not run, since they may load something.
+  return Object.keys(value)
+    .slice(0, SEARCH.members)
+    .map((name) => Object.getOwnPropertyDescriptor(value, name)?.value as unknown);
 }
 
 /** The stream under a response, or under the response inside an error. */

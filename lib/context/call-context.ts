@@ -59,8 +59,9 @@ export function withCallContext<Result>(options: CallContextOptions, work: () =>
     if (timeoutMs !== undefined) scope.setLimit(timeoutMs, 'context', new Timers(systemClock), systemClock.now());
     return {
       scope,
-      leave: (): void => {
+      leave: (hasFailed = false): void => {
         stopWatching?.();
+        if (hasFailed && key !== undefined) scope.keepKeys();
         scope.end();
       },
     };
@@ -81,7 +82,7 @@ function runEntered<Result>(work: () => Result, enter: () => Entered): Result {
       return kindOfValue(result).keepContext(result, entered, enter) as Result;
     });
   } catch (error) {
-    entered.leave();
+    entered.leave(true);
     throw error;
   }
 }

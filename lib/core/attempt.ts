@@ -1,13 +1,7 @@
 import type { Call } from './call.js';
 import type { Execution } from './execution.js';
 import type { Failure } from './outcome.js';
-import { Scope } from './scope.js';
-
-/**
- * Work can run on unseen after its attempt has ended: a branch of a `Promise.all` that failed, or the Promise behind
- * an Observable that timed out. For this long such a straggler still belongs to its attempt.
- */
-const STRAGGLERS_MS = 30_000;
+import { Scope, STRAGGLERS_MS } from './scope.js';
 
 /** Times the wait for an attempt's next value. It is paused when one comes, and resumed when another is wanted. */
 export interface IdleTimer {
@@ -37,6 +31,7 @@ export class Attempt extends Scope {
   parked: { readonly result: unknown; readonly execution: Execution } | undefined = undefined;
 
   private resultSeenAt: number | undefined = undefined;
+  private freesStragglers = false;
   private runner: AttemptRunner | undefined = undefined;
   private endListeners: (() => void)[] | undefined = undefined;
   private stragglersUntil: number | undefined = undefined;
@@ -97,16 +92,21 @@ export class Attempt extends Scope {
     this.stragglersUntil = this.call.now() + STRAGGLERS_MS;
   }
 
-  /** For a retry. The stragglers keep this attempt's idempotency keys, and lose its deadline once its body settles. */
-  supersede(): void {
+  /** For work that may be repeated. The stragglers keep its idempotency keys, and lose its deadline once its body settles. */
+  keepKeys(): void {
     if (!this.live) this.forgetCancellation();
-    this.superseded = true;
+    this.freesStragglers ||= this.working;
     this.keepStragglers();
+  }
+
+  supersede(): void {
+    this.keepKeys();
+    this.superseded = this.freesStragglers = true;
   }
 
   override end(): void {
     super.end();
-    if (this.superseded) this.forgetCancellation();
+    if (this.freesStragglers) this.forgetCancellation();
     this.runner = undefined;
     this.endListeners?.splice(0).forEach((listener) => listener());
   }

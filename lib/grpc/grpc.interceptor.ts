@@ -1,7 +1,8 @@
-import { InterceptingCall, type Interceptor, type Metadata, status as Status } from '@grpc/grpc-js';
+import { InterceptingCall, type Interceptor, type Metadata, status as Status, type StatusObject } from '@grpc/grpc-js';
 import { classify } from '../classify/classify.js';
 import { ATTEMPT_HEADER, EXPIRED_HEADER, GRPC_ATTEMPTS_HEADER, KEY_HEADER, readHeader } from '../classify/headers.js';
 import { afterEarlierDelivery } from '../classify/outcomes.js';
+import type { Reading } from '../classify/reading.js';
 import { isGrpcRead } from '../classify/rules.js';
 import { isAttempt } from '../core/attempt.js';
 import type { Scope } from '../core/scope.js';
@@ -50,7 +51,7 @@ export const breakwaterGrpc: Interceptor = (options, nextCall) => {
           const timedOut = status.code === Status.DEADLINE_EXCEEDED && Date.now() >= ourDeadline - DEADLINE_SLACK_MS;
           if (timedOut) status.metadata.set(EXPIRED_HEADER, 'true');
           if (status.code === Status.OK) exchange.succeed();
-          else exchange.fail(status.metadata, hasReply ? afterEarlierDelivery(classify(status)) : classify(status));
+          else exchange.fail(status.metadata, readingOf(status, hasReply));
           deliver(status);
         },
       });
@@ -60,6 +61,11 @@ export const breakwaterGrpc: Interceptor = (options, nextCall) => {
   });
   return call;
 };
+
+function readingOf(status: StatusObject, hasReply: boolean): Reading {
+  if (hasReply) return afterEarlierDelivery(classify(status));
+  return status.code === Status.UNAUTHENTICATED ? { ...classify(status), status: 401 } : classify(status);
+}
 
 /** Nothing in a gRPC call says whether it writes, so it does unless its dependency declares it a read. */
 function announce(scope: Scope, path: string, metadata: Metadata): Announcement {
@@ -71,7 +77,7 @@ function announce(scope: Scope, path: string, metadata: Metadata): Announcement 
     idempotent: isGrpcRead(rules, path),
   };
   const exchange = new Announcement(scope, line, { url: path, body: undefined }, readHeader(metadata, KEY_HEADER));
-  if (exchange.addedKey !== undefined) metadata.set(KEY_HEADER, exchange.addedKey);
+  if (exchange.derivedKey !== undefined) metadata.set(KEY_HEADER, exchange.derivedKey);
   const attempt = attemptToSend(scope);
   if (attempt > 1) {
     metadata.set(ATTEMPT_HEADER, String(attempt));

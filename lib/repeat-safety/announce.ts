@@ -3,18 +3,18 @@ import type { Reading } from '../classify/reading.js';
 import type { Scope } from '../core/scope.js';
 import { MAX_REMEMBERED } from './bounded.js';
 import { noteIfStray } from './crossing.js';
-import { keepKeyForResend, keyForRequest, keyUseOf, noteKeyBrought, trustKey } from './idempotency-key.js';
+import { keyForRequest, keyUseOf, trustKey } from './idempotency-key.js';
 import { knownLedger, ledgerOf } from './ledger.js';
-import { guardPayload, type Payload } from './payloads.js';
+import { contentOf, guardPayload, type Payload } from './payloads.js';
 import { guardStraggler, guardUserKey } from './repeat-guard.js';
 import { type RequestLine, routeOf, SentRequest, targetOf } from './sent-request.js';
-import type { SpareKey } from './spare-keys.js';
+import { findSpareKey, forgetSpareKey, invitesResend, keepSpareKey, reissueKey, SpareKey } from './spare-keys.js';
 
 /** A request that an adapter is about to send. Making one throws if the request must not go out. */
 export class Announcement {
   readonly request: SentRequest;
-  /** The key that the adapter must add. */
-  readonly addedKey: string | undefined;
+  /** Its key, if that is one of ours. The adapter must set it. */
+  readonly derivedKey: string | undefined;
 
   private readonly undo: ((() => void) | undefined)[] = [];
   private spare: SpareKey | undefined = undefined;
@@ -22,14 +22,15 @@ export class Announcement {
   constructor(
     private readonly scope: Scope,
     private readonly line: RequestLine,
-    payload: Payload,
-    userKey: string | undefined,
+    private readonly payload: Payload,
+    givenKey: string | undefined,
   ) {
     noteIfStray(line);
-    if (userKey !== undefined) noteKeyBrought(scope, userKey);
-    const key = line.idempotent ? undefined : (userKey ?? keyForRequest(scope, line.verb, line.path));
+    const brought = line.idempotent || givenKey === undefined ? undefined : findSpareKey(givenKey);
+    const userKey = line.idempotent || brought ? undefined : givenKey;
+    if (!line.idempotent && userKey === undefined) this.derivedKey = this.chooseKey(brought);
+    const key = userKey ?? this.derivedKey;
     const use = key === undefined ? 'none' : userKey === undefined ? 'derived' : 'own';
-    this.addedKey = use === 'derived' ? key : undefined;
     if (!line.idempotent) {
       if (key === undefined) guardStraggler(scope);
       else trustKey(scope, key, use);
@@ -38,6 +39,7 @@ export class Announcement {
     }
     this.request = new SentRequest(scope, line, use);
     this.request.isAdapted = true;
+    this.request.key = key;
     const announced = (ledgerOf(scope).announced ??= []);
     if (announced.push(this.request) > MAX_REMEMBERED) announced.shift();
   }
@@ -51,23 +53,45 @@ export class Announcement {
 
   /** `subject` is the client's error, or its response with a failing status. */
   fail(subject: unknown, outcome: Reading): void {
-    const { request, scope, line } = this;
+    const { request } = this;
     this.withdraw();
     if (request.isOnWire) request.explain(subject, outcome);
     else request.fail(outcome, subject);
+    this.allowResend(outcome);
+  }
+
+  /** For a sender that will call neither `succeed` nor `fail`. */
+  followWire(): this {
+    this.request.onFailure = (outcome): void => this.allowResend(outcome);
+    return this;
+  }
+
+  /** Whether a request that was copied from this one is the same write, and not just one with the same settings. */
+  isRepeatedBy(line: RequestLine, { url, body }: Payload): boolean {
+    const isUnchanged = url === this.payload.url && body === this.payload.body;
+    return routeOf(line) === routeOf(this.line) && (isUnchanged || this.spare?.isFree === true);
+  }
+
+  private chooseKey(brought: SpareKey | undefined): string | undefined {
+    const { scope, line } = this;
+    this.spare = brought?.claim() ? brought : reissueKey(scope, routeOf(line), this.payload);
+    if (this.spare) return this.spare.key;
+    const key = keyForRequest(scope, line.verb, line.path);
+    if (key !== undefined) forgetSpareKey(key);
+    return key;
+  }
+
+  private allowResend(outcome: Reading): void {
+    const { request, scope, derivedKey } = this;
     // A client may report one failure as a response and again as an error.
     const undo = this.undo.splice(0);
     if (undo.length === 0 || scope.cancellation) return;
-    const isTokenRefresh = outcome.status === 401;
-    if (isTokenRefresh || (request.outcome && wasTurnedAway(request.outcome))) undo.forEach((forget) => forget?.());
-    if (isTokenRefresh && this.addedKey !== undefined)
-      this.spare = keepKeyForResend(scope, this.addedKey, routeOf(line));
-  }
-
-  /** For a client that sends this very request again, in whichever context. Says whether its key is still its own. */
-  reclaimKey(): boolean {
-    if (this.spare) noteKeyBrought(this.scope, this.spare.key);
-    return !this.spare?.isReissued;
+    if (outcome.status === 401 || (request.outcome && wasTurnedAway(request.outcome)))
+      undo.forEach((forget) => forget?.());
+    // Whatever a resend is told, such as 409, the request before it may still take effect.
+    if (this.spare) this.spare.isFree = true;
+    else if (derivedKey !== undefined && invitesResend(outcome))
+      this.spare = keepSpareKey(scope, new SpareKey(derivedKey, routeOf(this.line), contentOf(this.payload), outcome));
   }
 
   private withdraw(): void {
@@ -82,9 +106,10 @@ export function recordFromWire(scope: Scope, line: RequestLine, key: string | un
   const use = line.idempotent ? 'none' : keyUseOf(scope, targetOf(line), key);
   const announced = knownLedger(scope)?.announced ?? [];
   const at = announced.findIndex(
-    ({ line: { verb, path }, keyed }) =>
-      verb === line.verb && path === line.path && (line.idempotent || keyed === (use !== 'none')),
+    ({ line: { verb, path }, key: announcedKey }) =>
+      verb === line.verb && path === line.path && (announcedKey === undefined ? use === 'none' : announcedKey === key),
   );
+  if (at < 0 && key !== undefined) findSpareKey(key)?.take();
   const [request = new SentRequest(scope, line, use)] = at < 0 ? [] : announced.splice(at, 1);
   request.isOnWire = true;
   return request.begin();

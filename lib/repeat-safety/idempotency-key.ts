@@ -8,7 +8,6 @@ import { BreakwaterConfigError } from '../support/options.js';
 import { sha256 } from '../support/sha256.js';
 import { setBounded } from './bounded.js';
 import { knownLedger, ledgerOf, ownerOf } from './ledger.js';
-import { type SpareKey, SpareKeys } from './spare-keys.js';
 import { type KeyUse, Write } from './writes.js';
 
 /** The different paths and nested methods that one attempt or context can number, in 16 MiB. */
@@ -60,7 +59,6 @@ export function trustKey(scope: Scope, key: string, use: KeyUse): void {
 export function keyUseOf(scope: Scope, route: string, header: string | undefined): KeyUse {
   const ledger = knownLedger(scope);
   if (header === undefined) return takeReadKey(scope, route) ? 'own' : 'none';
-  noteKeyBrought(scope, header);
   const stable = ledger?.stableKeys?.get(header);
   if (stable === 'own') takeReadKey(scope, route);
   if (stable) return stable;
@@ -94,25 +92,20 @@ function containsKey(header: string, key: string): boolean {
  */
 export function keyForRequest(scope: Scope, verb: string, path: string): string | undefined {
   const key = keyOf(scope);
-  const holder = key === undefined ? undefined : scope.closest(isHolder);
+  const holder = key === undefined ? undefined : keyHolderOf(scope);
   if (!holder) return undefined;
-  const route = `${verb} ${path}`;
-  const spare = knownLedger(holder)?.spareKeys?.reissue(route);
-  if (spare !== undefined) return spare;
-  const occurrence = nextOccurrence(holder, route);
+  const occurrence = nextOccurrence(holder, `${verb} ${path}`);
   if (!isAttempt(holder)) return digest(key, '', '', verb, path, occurrence);
   const { dependency, name } = holder.call.method;
   return digest(baseKeyOf(holder.call), dependency, name, verb, path, occurrence);
 }
 
-/** Keeps a derived key for the next request on its route. */
-export function keepKeyForResend(scope: Scope, key: string, route: string): SpareKey {
-  return (ledgerOf(scope.closest(isHolder) ?? scope).spareKeys ??= new SpareKeys()).keep(key, route);
+export function keyHolderOf(scope: Scope): Scope | undefined {
+  return scope.closest(isHolder);
 }
 
-/** A request goes out with a key that it was not just given. */
-export function noteKeyBrought(scope: Scope, key: string): void {
-  knownLedger(scope.closest(isHolder))?.spareKeys?.withdraw(key);
+export function isKeyInForce(scope: Scope): boolean {
+  return scope.closest(hasKey) !== undefined;
 }
 
 /** A scope in which keyed requests and nested calls are numbered, from 1 again on each repeat. */

@@ -14,6 +14,7 @@ import { isBlameless } from './blame.js';
 import { checkForCrossing } from './crossing.js';
 import { isKeyed } from './hazards.js';
 import type { MethodHistory } from './history.js';
+import { isKeyInForce } from './idempotency-key.js';
 import { stopLeftovers } from './leaving.js';
 import { knownLedger, ledgerOf, noteFailure } from './ledger.js';
 import { withExpiredLimit } from './sent-request.js';
@@ -56,7 +57,9 @@ export class MethodInterpreter implements Interpreter {
     return isInsideTransaction(call);
   }
 
-  passUp(failure: Failure, { enclosing }: Call): void {
+  passUp(failure: Failure, { enclosing, lastAttempt }: Call): void {
+    // A caller or a broker may repeat the call.
+    if (lastAttempt && isKeyInForce(lastAttempt)) lastAttempt.keepKeys();
     if (enclosing) noteFailure(enclosing, failure);
   }
 }

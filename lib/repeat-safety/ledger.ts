@@ -7,7 +7,7 @@ import type { NameTally } from '../support/name-tally.js';
 import { isShape, type Shape } from '../support/shapes.js';
 import type { SentPayload } from './payloads.js';
 import type { SentRequest } from './sent-request.js';
-import type { SpareKeys } from './spare-keys.js';
+import type { SpareKey } from './spare-keys.js';
 import type { KeyUse } from './writes.js';
 
 /** How many failed responses a scope remembers, so that a retry can free their connections. */
@@ -46,7 +46,7 @@ export class Ledger {
   /** What a call's keys, and those of its nested calls, are derived from. */
   seed: string | undefined = undefined;
   occurrences: NameTally | undefined = undefined;
-  spareKeys: SpareKeys | undefined = undefined;
+  spareKeys: SpareKey[] | undefined = undefined;
   /** The body read its key, to send it by some means of its own. */
   keyRead = false;
   /** The route that took the key after it was read, or `true` while none has. */

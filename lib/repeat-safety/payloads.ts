@@ -24,6 +24,7 @@ export interface SentPayload {
 /** A request's address and body. A body that cannot be read in advance is left out. */
 export interface Payload {
   readonly url: string;
+  /** `null` if it has none, and `undefined` if that is not known. */
   readonly body: unknown;
 }
 
@@ -120,6 +121,11 @@ function isAnotherOperation(senders: Attempt[], retry: Attempt, digest: string):
 function settle(payload: SentPayload): void {
   const debts = owed.get(payload.target);
   if (debts?.delete(payload) && debts.size === 0) owed.delete(payload.target);
+}
+
+/** What tells the payload from any other, or `undefined` if its body cannot be read in advance. */
+export function contentOf(payload: Payload): string | undefined {
+  return payload.body === null || isReadable(payload.body) ? digestOf(payload) : undefined;
 }
 
 function isReadable(body: unknown): boolean {

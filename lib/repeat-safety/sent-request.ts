@@ -59,6 +59,10 @@ export class SentRequest implements KnownRequest {
   /** Those of its response, for `readHeader`. */
   headers: unknown = undefined;
   progress: Progress | undefined = undefined;
+  /** The `Idempotency-Key` that it was announced with. */
+  key: string | undefined = undefined;
+  /** For a sender that does not hear how it ends. */
+  onFailure: ((outcome: Reading) => void) | undefined = undefined;
 
   private readonly ledgers: Ledger[];
   private readonly write: Write | undefined;
@@ -121,6 +125,7 @@ export class SentRequest implements KnownRequest {
     this.justFailed = true;
     setImmediate(() => (this.justFailed = false)).unref();
     this.explain(subject, this.outcome as Reading);
+    this.onFailure?.(given);
   }
 
   /** Takes a better account of how it ended than its status gave. */

@@ -1,40 +1,100 @@
-import { MAX_REMEMBERED } from './bounded.js';
+import { isInDoubt, wasTurnedAway } from '../classify/outcomes.js';
+import type { Outcome } from '../core/outcome.js';
+import type { Scope } from '../core/scope.js';
+import { processWide } from '../support/process-wide.js';
+import { MAX_REMEMBERED, setBounded } from './bounded.js';
+import { keyHolderOf } from './idempotency-key.js';
+import { knownLedger, ledgerOf } from './ledger.js';
+import { contentOf, type Payload } from './payloads.js';
+import { Write } from './writes.js';
 
-/** A derived key whose request got a 401. */
-export interface SpareKey {
-  readonly key: string;
-  readonly route: string;
-  /** It went to a request that asked for a key, which may have been another write. */
-  isReissued: boolean;
+// A body may send a failed write again by itself, after a token refresh or in a loop. A repeat of the attempt sends it
+// only once, so all those requests must have one key. The key waits here for a resend, which either brings it along
+// or asks for one as a new write does.
+
+/** By key, since a queue may resend one call's request in the context of another. */
+const byKey = processWide('spare keys', () => new Map<string, WeakRef<SpareKey>>());
+
+/** A derived key whose request has failed. */
+export class SpareKey {
+  isFree = true;
+  /** How many requests may yet come back with the key, although an equal write has been given it. */
+  private displaced = 0;
+  /** A write under another key that may have been the resend. */
+  private suspect: Write | undefined = undefined;
+
+  constructor(
+    readonly key: string,
+    private readonly route: string,
+    private readonly content: string | undefined,
+    private readonly outcome: Outcome,
+  ) {}
+
+  /** For a request that carries the key. Says whether it may keep it. */
+  claim(): boolean {
+    if (!this.isFree && this.displaced > 0) {
+      this.displaced--;
+      return false;
+    }
+    this.take();
+    return true;
+  }
+
+  take(): void {
+    this.isFree = false;
+    this.suspect?.settle({ kind: 'refused' });
+    this.suspect = undefined;
+  }
+
+  waitsOn(route: string): boolean {
+    return this.isFree && this.route === route;
+  }
+
+  /** A write that cannot be compared is taken for the resend only after a 401, which is nearly always followed by one. */
+  isFor(content: string | undefined): boolean {
+    return content === this.content && (content !== undefined || this.outcome.status === 401);
+  }
+
+  reissue(): this {
+    this.displaced++;
+    this.take();
+    return this;
+  }
+
+  /** If that write was the resend, a repeat would make it again under this key. So it counts as having none. */
+  notePassedOver(scope: Scope, content: string | undefined): void {
+    const mayBeResend = content === undefined || this.content === undefined || this.outcome.status === 401;
+    if (mayBeResend && !isInDoubt(this.outcome)) this.suspect ??= new Write(scope, 'none');
+  }
 }
 
-/**
- * A write that got a 401 is sent again with a new token. A repeat of the attempt gets no 401, and must match that
- * second request. So the key waits here, for a resend that either brings it along or asks for one as a new write does.
- */
-export class SpareKeys {
-  /** Oldest first, as the resends come. */
-  private readonly waiting: SpareKey[] = [];
+/** Any other answer may be stored under the key, and a resend is meant to get a new one. */
+export function invitesResend(outcome: Outcome): boolean {
+  return wasTurnedAway(outcome) || isInDoubt(outcome) || outcome.status === 401 || outcome.status === 403;
+}
 
-  keep(key: string, route: string): SpareKey {
-    const spare = { key, route, isReissued: false };
-    if (this.waiting.push(spare) > MAX_REMEMBERED) this.waiting.shift();
-    return spare;
-  }
+export function keepSpareKey(scope: Scope, spare: SpareKey): SpareKey {
+  const spares = (ledgerOf(keyHolderOf(scope) ?? scope).spareKeys ??= []);
+  if (spares.push(spare) > MAX_REMEMBERED) spares.shift();
+  setBounded(byKey, spare.key, new WeakRef(spare));
+  return spare;
+}
 
-  reissue(route: string): string | undefined {
-    const spare = this.take((one) => one.route === route);
-    if (spare) spare.isReissued = true;
-    return spare?.key;
-  }
+export function findSpareKey(key: string): SpareKey | undefined {
+  return byKey.get(key)?.deref();
+}
 
-  /** A request has brought this key along, so no other may be given it. */
-  withdraw(key: string): void {
-    this.take((one) => one.key === key);
-  }
+/** The key has been derived afresh, by a repeat. */
+export function forgetSpareKey(key: string): void {
+  byKey.delete(key);
+}
 
-  private take(test: (spare: SpareKey) => boolean): SpareKey | undefined {
-    const at = this.waiting.findIndex(test);
-    return at < 0 ? undefined : this.waiting.splice(at, 1)[0];
-  }
+/** The key of the failed write that this one sends again, if it does. */
+export function reissueKey(scope: Scope, route: string, payload: Payload): SpareKey | undefined {
+  const waiting = knownLedger(keyHolderOf(scope))?.spareKeys?.filter((spare) => spare.waitsOn(route));
+  if (!waiting?.length) return undefined;
+  const content = contentOf(payload);
+  const found = waiting.find((spare) => spare.isFor(content));
+  if (!found) for (const spare of waiting) spare.notePassedOver(scope, content);
+  return found?.reissue();
 }

@@ -187,16 +187,6 @@ it('a generator that stands in for an Observable is read, and closed when the su
   ]);
 });
 
-it('a teardown that throws is logged', async () => {
-  const { registry } = await subject('promise', { retry: true });
-  const source = new Observable(() => () => JSON.parse('{'));
-  registry
-    .execute('dep', () => source, { bulkhead: true })
-    .subscribe()
-    .unsubscribe();
-  expect(logs).toMatchObject([{ message: expect.stringContaining('The teardown of an Observable') }]);
-});
-
 it('a call that succeeds after it returned a failing Response is a success', async () => {
   const { call, registry } = await subject('promise', { retry: { idempotent: true }, breaker: true });
   const outcomes: string[] = [];

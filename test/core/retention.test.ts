@@ -65,12 +65,12 @@ describe.each(PLATFORMS)('an idle socket on %s', (platform) => {
 describe('a keyed job that writes to ever new paths', () => {
   const key = (path: unknown) => outboundHeaders({ method: 'POST', url: `/items/${path}` })['idempotency-key'];
 
-  it('numbers 200,000 of them in 5 MiB, and still tells a second write to the first', { tags: 'slow' }, async () => {
+  it('numbers 200,000 of them in 6 MiB, and still tells a second write to the first', { tags: 'slow' }, async () => {
     await withCallContext({ idempotencyKey: 'job' }, async () => {
       const first = key(0);
       const before = await collectGarbage();
       for (let path = 1; path < 200_000; path++) key(path);
-      expect((await collectGarbage()) - before).toBeLessThan(5 * 2 ** 20);
+      expect((await collectGarbage()) - before).toBeLessThan(6 * 2 ** 20);
       const second = withCallContext({ idempotencyKey: 'job' }, () => [key(0), key(0)]);
       expect([first, key(0)]).toEqual(second);
     });

@@ -298,6 +298,7 @@ describe('a subscriber that takes only the first value', () => {
   it.each<[string, (response: Response) => unknown, (value: any) => unknown]>([
     ['the stream itself', ({ body }) => body, (value) => value],
     ['a member', ({ body }) => ({ name: 'a', stream: body }), (value) => value.stream],
+    ['in a Map', ({ body }) => new Map([['a', body]]), (value) => value.get('a')],
     ['a member of a list', ({ body }) => ({ files: [{ stream: body }] }), (value) => value.files[0].stream],
   ])('can read a body that is %s to its end', async (_, wrap, unwrap) => {
     const { url } = await startServer((response) => response.write('a', () => setTimeout(() => response.end('b'), 30)));

@@ -417,8 +417,8 @@ describe('a keyed write that is retried', () => {
 
   it.each([
     [401, false, true],
-    [401, true, false],
-    [403, false, false],
+    [401, true, true],
+    [404, false, false],
   ])('is sent again under its key after a %i, with another under way (%s): %s', async (status, isBusy, isSame) => {
     const { run, announce } = await scene();
     const work = () => {

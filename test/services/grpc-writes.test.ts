@@ -10,7 +10,7 @@ import { afterTest } from '../support/cleanup.js';
 import { kindOf } from '../support/outcomes.js';
 import { freePort } from '../support/server.js';
 import { liveSubject } from '../support/subject.js';
-import { errorOf } from '../support/time.js';
+import { errorOf, times } from '../support/time.js';
 
 const { Probe } = loadPackageDefinition(loadSync(fileURLToPath(new URL('probe.proto', import.meta.url)))).probe as any;
 
@@ -32,7 +32,8 @@ async function start(onRun: (server: Server) => any, onLook = onRun, options = {
   server.addService(Probe.service, handlers);
   const port = await promisify(server.bindAsync.bind(server))('127.0.0.1:0', ServerCredentials.createInsecure());
   afterTest(() => server.forceShutdown());
-  return { ...clientOf(port), calls: () => [handlers.run.mock.calls.length, handlers.look.mock.calls.length] };
+  const keys = () => handlers.run.mock.calls.map(([{ metadata }]) => metadata.get('idempotency-key')[0]);
+  return { ...clientOf(port), keys, calls: () => [handlers.run.mock.calls.length, handlers.look.mock.calls.length] };
 }
 
 const ok = () => ({ text: 'ok' });
@@ -60,6 +61,15 @@ describe('a gRPC method is a write unless it is declared a read', () => {
     await errorOf(call(() => probe.run().then(dead.run)));
     expect([eventsOf('retry').length, probe.calls()]).toEqual([2, [1, 0]]);
   });
+});
+
+it('a gRPC write that is sent again after UNAUTHENTICATED keeps its key', async () => {
+  const replies = [{ code: status.UNAUTHENTICATED }, unavailable(), ok()];
+  const probe = await start(() => replies.shift());
+  await (
+    await retrying({ idempotencyKey: true })
+  ).call(() => (replies.length < 3 ? probe.run() : probe.run().catch(probe.run)));
+  expect(probe.keys()).toEqual(times(3, () => probe.keys()[0] ?? 'a key'));
 });
 
 describe('a gRPC call that may have been carried out', () => {

@@ -1,9 +1,11 @@
 import axios, { type AxiosInstance } from 'axios';
-import { breakwaterAxios, breakwaterFetch } from 'nestjs-breakwater';
-import { describe, expect, it } from 'vitest';
-import { answer, type Reply, reset, startServer } from '../support/server.js';
-import { liveSubject } from '../support/subject.js';
-import { deferred, errorOf } from '../support/time.js';
+import { breakwaterAxios, breakwaterFetch, currentCall, outboundHeaders, withCallContext } from 'nestjs-breakwater';
+import { defer, lastValueFrom } from 'rxjs';
+import { describe, expect, it, vi } from 'vitest';
+import { refused } from '../support/errors.js';
+import { answer, type Hit, type Reply, reset, startServer } from '../support/server.js';
+import { liveSubject, subject } from '../support/subject.js';
+import { advance, deferred, errorOf, sleep, track } from '../support/time.js';
 
 const adapted = () => breakwaterAxios(axios.create({ proxy: false }));
 
@@ -59,52 +61,164 @@ const WITH_HEADERS: Record<string, Post> = {
   'its headers, on plain axios': viaAxios(({ url, data, headers }) => axios.post(url, data, { headers, proxy: false })),
 };
 
+const RESENDS = { ...WITH_CONFIG, ...ANEW, ...WITH_HEADERS };
 const atOnce = async () => undefined;
 
-describe.each(Object.entries({ ...WITH_CONFIG, ...ANEW, ...WITH_HEADERS }))(
-  'a 401 that is resent with %s',
-  (_, post) => {
-    it.each([['a'], ['b']])(
-      'leaves the next write (%s) a key of its own, the same as on a redelivery',
-      async (next) => {
-        const { url, charged } = await bank();
-        const call = await keyed();
-        const job = (token: string) =>
-          call(() => post(url, 'a', token, atOnce).then(() => post(url, next, 'new', atOnce)));
-
-        await job('old');
-        expect(charged()).toEqual(['a', next]);
-        await job('new');
-        expect(charged()).toEqual(['a', next]);
-      },
-    );
-
-    it('keeps its key, and not that of a later write that ended first', async () => {
-      const { url, charged } = await bank();
-      const call = await keyed();
-      const job = (token: string) =>
-        call(() => {
-          const second = deferred();
-          const first = post(url, 'a', token, () => second.promise);
-          return Promise.all([first, post(url, 'a', 'new', atOnce).then(second.resolve)]);
-        });
-
-      await job('old');
-      await job('new');
-      expect(charged()).toEqual(['a', 'a']);
-    });
-  },
-);
-
-it.each(Object.entries({ ...WITH_CONFIG, ...ANEW }))(
-  'a 401 that is resent with %s does not share a key with a write that began during the refresh',
-  async (_, post) => {
+describe.each(Object.entries(RESENDS))('a 401 that is resent with %s', (_, post) => {
+  it.each([['a'], ['b']])('leaves the next write (%s) a key of its own, the same as on a redelivery', async (next) => {
     const { url, charged } = await bank();
     const call = await keyed();
-    await call(() => post(url, 'a', 'old', () => post(url, 'a', 'new', atOnce)));
+    const job = (token: string) => call(() => post(url, 'a', token, atOnce).then(() => post(url, next, 'new', atOnce)));
+
+    await job('old');
+    expect(charged()).toEqual(['a', next]);
+    await job('new');
+    expect(charged()).toEqual(['a', next]);
+  });
+
+  it('keeps its key, and not that of a later write that ended first', async () => {
+    const { url, charged } = await bank();
+    const call = await keyed();
+    const job = (token: string) =>
+      call(() => {
+        const second = deferred();
+        const first = post(url, 'a', token, () => second.promise);
+        return Promise.all([first, post(url, 'a', 'new', atOnce).then(second.resolve)]);
+      });
+
+    await job('old');
+    await job('new');
     expect(charged()).toEqual(['a', 'a']);
+  });
+});
+
+it.each(Object.entries(RESENDS).flatMap(([how, post]) => ['a', 'b'].map((other) => [how, other, post] as const)))(
+  'a 401 that is resent with %s neither shares nor swaps its key with a write (%s) that began during the refresh',
+  async (how, other, post) => {
+    const { url, charged } = await bank();
+    const call = await keyed();
+    // No adapter can give such a resend another key.
+    const second = how === 'its headers, on plain axios' ? 'b' : other;
+    const send = (body: string) => post(url, body, 'new', atOnce);
+
+    await call(() => post(url, 'a', 'old', () => send(second)));
+    await call(() => send('a').then(() => send(second)));
+    expect(charged().sort()).toEqual(['a', second]);
   },
 );
+
+describe('a write that the method sends again', () => {
+  const send = (url: string, body?: any) => breakwaterFetch(url, { method: 'POST', body });
+  const keysOf = ({ hits }: { hits: Hit[] }) => hits.map(({ headers }) => headers['idempotency-key']);
+  const distinct = (server: { hits: Hit[] }) => keysOf(server).map((key, _, all) => all.indexOf(key));
+  const inTurn = async (url: string, ...bodies: unknown[]) => {
+    for (const body of bodies) await send(url, body).catch(() => undefined);
+  };
+  const opaque = () => new Blob(['a']);
+
+  it.each<[string, Reply[], () => unknown[], number[]]>([
+    ['after a 429', [answer(429)], () => ['a', 'a', 'a'], [0, 0, 2]],
+    ['after a 403', [answer(403)], () => ['a', 'a'], [0, 0]],
+    ['after a 500', [answer(500)], () => ['a', 'a'], [0, 0]],
+    ['with no body, after a lost reply', [reset], () => [undefined, undefined], [0, 0]],
+    ['until the first has ended', [reset, answer(409), answer(409)], () => ['a', 'a', 'a', 'a'], [0, 0, 0, 0]],
+    ['after another write', [reset], () => ['a', 'b', 'a'], [0, 1, 0]],
+    ['after an answer, which may be stored', [answer(402)], () => ['a', 'a'], [0, 1]],
+    ['with a body that cannot be compared, after a 401', [answer(401)], () => [opaque(), opaque()], [0, 0]],
+    ['with such a body, after a lost reply', [reset], () => [opaque(), opaque()], [0, 1]],
+  ])('has the right key %s', async (_, failures, bodies, expected) => {
+    const server = await startServer(...failures, answer(201));
+    await (
+      await keyed()
+    )(() => inTurn(server.url, ...bodies()));
+    expect(distinct(server)).toEqual(expected);
+  });
+
+  it.each<[string, Reply, () => unknown[], boolean]>([
+    ['a changed body after a 401', answer(401), () => ['at 1', 'at 2'], false],
+    ['a body that cannot be compared after a 429', answer(429), () => [opaque(), opaque()], false],
+    ['another write before the resend of a 401', answer(401), () => ['a', 'b', 'a'], true],
+    ['another write after a 429', answer(429), () => ['a', 'b'], true],
+    ['a body that cannot be compared after a lost reply', reset, () => [opaque(), opaque()], true],
+  ])('is retried only if it cannot have had a second key: %s', async (_, failure, bodies, isRetried) => {
+    const { url } = await startServer(failure, answer(201));
+    const work = vi.fn(() => inTurn(url, ...bodies()).then(() => Promise.reject(refused())));
+    await errorOf((await keyed())(work));
+    expect(work.mock.calls.length > 1).toBe(isRetried);
+  });
+
+  it('keeps the key of outboundHeaders after a 401, and not that of a write beside it', async () => {
+    const { url, charged } = await bank();
+    const call = await keyed();
+    const headersOf = (authorization: string) => ({ ...outboundHeaders({ method: 'POST', url }), authorization });
+    const post = (body: string, headers: Record<string, string>) => fetch(url, { method: 'POST', body, headers });
+
+    await call(async () => {
+      const [first, second] = [headersOf('new'), headersOf('old')];
+      await post('b', second);
+      await post('a', first);
+      await post('b', headersOf('new'));
+    });
+    await call(() => post('a', headersOf('new')).then(() => post('b', headersOf('new'))));
+    expect(charged()).toEqual(['a', 'b']);
+  });
+
+  it('does not stop a retry that has to refresh its token too', async () => {
+    const { url, charged } = await bank({ 3: reset });
+    const post = WITH_CONFIG['its axios config']!;
+    const tokens = () => (currentCall()!.attempt === 1 ? ['old', 'new'] : ['new', 'old']);
+    await (
+      await keyed()
+    )(() => post(url, 'a', tokens()[0]!, atOnce).then(() => post(url, 'b', tokens()[1]!, atOnce)));
+    expect(charged()).toEqual(['a', 'b']);
+  });
+});
+
+describe('a leftover branch of a job that has failed', () => {
+  type Work = () => Promise<unknown>;
+  const inJob = <Result>(work: () => Result) => withCallContext({ idempotencyKey: 'job-1', timeoutMs: 60_000 }, work);
+
+  it.each<[string, () => Promise<(work: Work) => Promise<unknown>>]>([
+    ['a method with a key', keyed],
+    ['a context', async () => inJob],
+    ['a context around an Observable', async () => (work) => lastValueFrom(inJob(() => defer(work)))],
+    [
+      'a method in a context',
+      () =>
+        liveSubject('promise', { retry: true }).then(
+          ({ call }) =>
+            (work) =>
+              inJob(() => call(work)),
+        ),
+    ],
+  ])('sends the key that its redelivery sends, in %s', async (_, prepare) => {
+    const { url, hits, charged } = await bank();
+    const [deliver, failed] = [await prepare(), deferred()];
+    const write = () => breakwaterFetch(url, { method: 'POST', body: 'a', headers: { authorization: 'new' } });
+    let leftover!: Promise<unknown>;
+
+    await errorOf(
+      deliver(() => Promise.all([Promise.reject(new TypeError('bug')), (leftover = failed.promise.then(write))])),
+    );
+    failed.resolve();
+    await leftover;
+    await deliver(write);
+    expect([hits.length, charged()]).toEqual([2, ['a']]);
+  });
+
+  it.each([
+    ['a method', (call: (work: Work) => Promise<unknown>) => call],
+    ['a context', () => (work: Work) => withCallContext({ idempotencyKey: 1, timeoutMs: 100 }, work)],
+  ])('is free of the deadline of %s, and leaves it after 30 s', async (_, enter) => {
+    const { call } = await subject('promise', { deadline: 100, retry: { idempotencyKey: true } });
+    const seen: unknown[] = [];
+    const look = (ms: number) => void sleep(ms).then(() => seen.push(Object.keys(outboundHeaders())));
+
+    track(enter(call)(() => (look(1000), look(31_000), sleep(200).then(() => Promise.reject(new TypeError('bug'))))));
+    await advance(31_000);
+    expect(seen).toEqual([['idempotency-key'], []]);
+  });
+});
 
 describe('an axios config that is sent again', () => {
   it('keeps its key when the call that refreshed the token sends it', async () => {
@@ -119,6 +233,20 @@ describe('an axios config that is sent again', () => {
     ]);
     expect(hits[1]!.headers['idempotency-key']).toBe(hits[0]!.headers['idempotency-key']);
     expect(charged()).toEqual(['a', 'a']);
+  });
+
+  it.each([
+    ['another body', { data: 'b' }, ['a', 'b']],
+    ['another path', { url: '/other' }, ['a', 'a']],
+    ['nothing changed', {}, ['a']],
+  ])('after a success, with %s, is a new write only if it differs', async (_, change, expected) => {
+    const { url, charged } = await bank();
+    const http = adapted();
+    const send = () => http.post('/', 'a', { baseURL: url, headers: { authorization: 'new' } });
+    await (
+      await keyed()
+    )(() => send().then(({ config }) => http({ ...config, ...change })));
+    expect(charged()).toEqual(expected);
   });
 
   it('keeps its key after a lost reply', async () => {

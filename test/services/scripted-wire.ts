@@ -21,7 +21,7 @@ export function scriptedWire() {
   function announce(body: unknown, { method = 'POST', path = '/', key = '' } = {}) {
     const request = { method, url: origin + path, headers: new Headers(key ? { 'idempotency-key': key } : {}) };
     const scope = activeScope();
-    const exchange = scope ? openExchange(scope, request, body) : guardOutsideCalls(request, body);
+    const exchange = scope ? openExchange(scope, request, body).announcement : guardOutsideCalls(request, body);
     return { exchange: exchange!, key: request.headers.get('idempotency-key') ?? undefined };
   }
 

@@ -56,7 +56,7 @@ export function breakwaterAxios<Instance extends AxiosLike>(instance: Instance):
   if (installed.has(instance)) return instance;
   installed.add(instance);
   const onSend: Transform = function (data, headers) {
-    open(this, { method: this.method ?? 'GET', url: urlOf(this, instance), headers }, data);
+    open(this, { method: this.method ?? 'GET', url: urlOf(this, instance), headers }, data ?? null);
     return data;
   };
   senders.add(onSend);
@@ -84,7 +84,7 @@ function listOf(transforms: Transform | Transform[] | undefined): Transform[] {
 
 function open(config: RequestConfig, request: OutgoingRequest, body: unknown): void {
   const earlier = sentOf(config);
-  if (earlier) prepareResend(earlier.exchange, request);
+  if (earlier) prepareResend(earlier.exchange, request, body);
   const transforms = (config.transformResponse = listOf(config.transformResponse).filter((one) => !sentBy.get(one)));
   const scope = activeScope();
   if (!scope) return guardOutsideCalls(request, body);

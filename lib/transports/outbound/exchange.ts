@@ -55,15 +55,20 @@ export function openExchange(scope: Scope, request: OutgoingRequest, body: unkno
   const announcement = new Announcement(scope, lineOfUrl(method, url), { url, body }, userKeyOf(request));
   const context = contextHeaders(scope);
   for (const name of Object.keys(context)) if (!headers.has(name)) headers.set(name, context[name] as string);
-  if (announcement.addedKey !== undefined) headers.set(KEY_HEADER, announcement.addedKey);
+  if (announcement.derivedKey !== undefined) headers.set(KEY_HEADER, announcement.derivedKey);
   announcement.request.begin();
   return { announcement, context };
 }
 
 /** A request that is sent again must not pass off what was added to it as the user's. Only its key may still hold. */
-export function prepareResend({ announcement, context }: Exchange, { headers }: OutgoingRequest): void {
+export function prepareResend(
+  { announcement, context }: Exchange,
+  { method, url, headers }: OutgoingRequest,
+  body: unknown,
+): void {
   for (const [name, value] of Object.entries(context)) if (headers.get(name) === value) headers.delete(name);
-  if (headers.get(KEY_HEADER) === announcement.addedKey && !announcement.reclaimKey()) headers.delete(KEY_HEADER);
+  const isAnotherWrite = !announcement.isRepeatedBy(lineOfUrl(method, url), { url, body });
+  if (isAnotherWrite && headers.get(KEY_HEADER) === announcement.derivedKey) headers.delete(KEY_HEADER);
 }
 
 /** A limiter may run the retry of some call outside every call. This throws if that may be so. */

@@ -67,13 +67,13 @@ async function fetchUnlessOwed(input: string | URL | Request, init?: RequestInit
 }
 
 async function fetchInScope(scope: Scope, input: string | URL | Request, init?: RequestInit): Promise<Response> {
-  const oneShot = init?.body ?? (input instanceof Request ? input.body : undefined);
-  if (isStream(oneShot)) guardOneShotBody(scope, oneShot);
+  const body = init?.body ?? (input instanceof Request ? input.body : null);
+  if (isStream(body)) guardOneShotBody(scope, body);
   const request = new Outgoing(input, init);
   const signal = signalFor(scope, request.signal);
   signal?.throwIfAborted();
 
-  const { announcement } = openExchange(scope, request, init?.body);
+  const { announcement } = openExchange(scope, request, body);
   try {
     const response = await request.send(signal);
     if (response.status >= 400) announcement.fail(response, classify(response));

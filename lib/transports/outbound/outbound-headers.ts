@@ -21,7 +21,8 @@ export function outboundHeaders(request?: OutboundRequest): Record<string, strin
   const headers = contextHeaders(scope);
   const url = String(request?.url);
   const key = request
-    ? new Announcement(scope, lineOfUrl(request.method, url), { url, body: undefined }, undefined).addedKey
+    ? new Announcement(scope, lineOfUrl(request.method, url), { url, body: undefined }, undefined).followWire()
+        .derivedKey
     : keyForRequest(scope, '', '');
   if (key === undefined) return headers;
   // The client may be one that the wire does not show.
