@@ -59,9 +59,8 @@ export function withCallContext<Result>(options: CallContextOptions, work: () =>
     if (timeoutMs !== undefined) scope.setLimit(timeoutMs, 'context', new Timers(systemClock), systemClock.now());
     return {
       scope,
-      leave: (hasFailed = false): void => {
+      leave: (): void => {
         stopWatching?.();
-        if (hasFailed && key !== undefined) scope.keepKeys();
         scope.end();
       },
     };
@@ -82,7 +81,7 @@ function runEntered<Result>(work: () => Result, enter: () => Entered): Result {
       return kindOfValue(result).keepContext(result, entered, enter) as Result;
     });
   } catch (error) {
-    entered.leave(true);
+    entered.leave();
     throw error;
   }
 }

@@ -1,7 +1,13 @@
 import type { Call } from './call.js';
 import type { Execution } from './execution.js';
 import type { Failure } from './outcome.js';
-import { Scope, STRAGGLERS_MS } from './scope.js';
+import { Scope } from './scope.js';
+
+/**
+ * Work can run on unseen after its attempt has ended: a branch of a `Promise.all` that failed, or the Promise behind
+ * an Observable that timed out. For this long such a straggler still belongs to its attempt.
+ */
+const STRAGGLERS_MS = 30_000;
 
 /** Times the wait for an attempt's next value. It is paused when one comes, and resumed when another is wanted. */
 export interface IdleTimer {
@@ -31,7 +37,6 @@ export class Attempt extends Scope {
   parked: { readonly result: unknown; readonly execution: Execution } | undefined = undefined;
 
   private resultSeenAt: number | undefined = undefined;
-  private freesStragglers = false;
   private runner: AttemptRunner | undefined = undefined;
   private endListeners: (() => void)[] | undefined = undefined;
   private stragglersUntil: number | undefined = undefined;
@@ -92,21 +97,16 @@ export class Attempt extends Scope {
     this.stragglersUntil = this.call.now() + STRAGGLERS_MS;
   }
 
-  /** For work that may be repeated. The stragglers keep its idempotency keys, and lose its deadline once its body settles. */
-  keepKeys(): void {
-    if (!this.live) this.forgetCancellation();
-    this.freesStragglers ||= this.working;
-    this.keepStragglers();
-  }
-
+  /** For a retry. The stragglers keep this attempt's idempotency keys, and lose its deadline once its body settles. */
   supersede(): void {
-    this.keepKeys();
-    this.superseded = this.freesStragglers = true;
+    if (!this.live) this.forgetCancellation();
+    this.superseded = true;
+    this.keepStragglers();
   }
 
   override end(): void {
     super.end();
-    if (this.freesStragglers) this.forgetCancellation();
+    if (this.superseded) this.forgetCancellation();
     this.runner = undefined;
     this.endListeners?.splice(0).forEach((listener) => listener());
   }

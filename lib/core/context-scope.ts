@@ -1,10 +1,7 @@
-import { systemClock } from '../support/clock.js';
-import { Scope, STRAGGLERS_MS } from './scope.js';
+import { Scope } from './scope.js';
 
 /** A scope entered by `withCallContext`. */
 export class ContextScope extends Scope {
-  private stragglersUntil: number | undefined = undefined;
-
   constructor(attempt: number) {
     super();
     this.highestAttempt = attempt;
@@ -14,19 +11,9 @@ export class ContextScope extends Scope {
     return 'context';
   }
 
-  override get live(): boolean {
-    return !this.ended || (this.stragglersUntil !== undefined && systemClock.now() < this.stragglersUntil);
-  }
-
-  /** For a job that has failed, and may be delivered again. Its stragglers keep its key, and lose its deadline. */
-  keepKeys(): void {
-    this.stragglersUntil = systemClock.now() + STRAGGLERS_MS;
-    this.forgetCancellation();
-  }
-
   override end(): void {
     super.end();
-    if (!this.live) this.ledger = undefined;
+    this.ledger = undefined;
   }
 }
 

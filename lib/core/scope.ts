@@ -4,12 +4,6 @@ import type { Method } from './method.js';
 import { Failure, type TimeLimit } from './outcome.js';
 import { TreeNode } from './scope-tree.js';
 
-/**
- * Work can run on unseen after its scope has ended: a branch of a `Promise.all` that failed, or the Promise behind
- * an Observable that timed out. For this long such a straggler may still belong to that scope.
- */
-export const STRAGGLERS_MS = 30_000;
-
 const NOTICEABLY_LATE_MS = 3;
 const MAX_GRACE_MS = 50;
 

@@ -88,8 +88,7 @@ export class Announcement {
     if (undo.length === 0 || scope.cancellation) return;
     if (outcome.status === 401 || (request.outcome && wasTurnedAway(request.outcome)))
       undo.forEach((forget) => forget?.());
-    // Whatever a resend is told, such as 409, the request before it may still take effect.
-    if (this.spare) this.spare.isFree = true;
+    if (this.spare) this.spare.release(outcome);
     else if (derivedKey !== undefined && invitesResend(outcome))
       this.spare = keepSpareKey(scope, new SpareKey(derivedKey, routeOf(this.line), contentOf(this.payload), outcome));
   }

@@ -104,10 +104,6 @@ export function keyHolderOf(scope: Scope): Scope | undefined {
   return scope.closest(isHolder);
 }
 
-export function isKeyInForce(scope: Scope): boolean {
-  return scope.closest(hasKey) !== undefined;
-}
-
 /** A scope in which keyed requests and nested calls are numbered, from 1 again on each repeat. */
 function isHolder(scope: Scope): boolean {
   return isAttempt(scope) || hasKey(scope);

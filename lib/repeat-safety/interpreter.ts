@@ -14,7 +14,6 @@ import { isBlameless } from './blame.js';
 import { checkForCrossing } from './crossing.js';
 import { isKeyed } from './hazards.js';
 import type { MethodHistory } from './history.js';
-import { isKeyInForce } from './idempotency-key.js';
 import { stopLeftovers } from './leaving.js';
 import { knownLedger, ledgerOf, noteFailure } from './ledger.js';
 import { withExpiredLimit } from './sent-request.js';
@@ -57,9 +56,7 @@ export class MethodInterpreter implements Interpreter {
     return isInsideTransaction(call);
   }
 
-  passUp(failure: Failure, { enclosing, lastAttempt }: Call): void {
-    // A caller or a broker may repeat the call.
-    if (lastAttempt && isKeyInForce(lastAttempt)) lastAttempt.keepKeys();
+  passUp(failure: Failure, { enclosing }: Call): void {
     if (enclosing) noteFailure(enclosing, failure);
   }
 }

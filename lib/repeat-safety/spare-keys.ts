@@ -27,7 +27,7 @@ export class SpareKey {
     readonly key: string,
     private readonly route: string,
     private readonly content: string | undefined,
-    private readonly outcome: Outcome,
+    private outcome: Outcome,
   ) {}
 
   /** For a request that carries the key. Says whether it may keep it. */
@@ -44,6 +44,12 @@ export class SpareKey {
     this.isFree = false;
     this.suspect?.settle({ kind: 'refused' });
     this.suspect = undefined;
+  }
+
+  /** Its resend has failed too. Whatever that was told, such as 409, an earlier request in doubt may still take effect. */
+  release(outcome: Outcome): void {
+    if (!isInDoubt(this.outcome)) this.outcome = outcome;
+    this.isFree = invitesResend(this.outcome);
   }
 
   waitsOn(route: string): boolean {

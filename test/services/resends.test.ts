@@ -1,11 +1,10 @@
 import axios, { type AxiosInstance } from 'axios';
-import { breakwaterAxios, breakwaterFetch, currentCall, outboundHeaders, withCallContext } from 'nestjs-breakwater';
-import { defer, lastValueFrom } from 'rxjs';
+import { breakwaterAxios, breakwaterFetch, currentCall, outboundHeaders } from 'nestjs-breakwater';
 import { describe, expect, it, vi } from 'vitest';
 import { refused } from '../support/errors.js';
 import { answer, type Hit, type Reply, reset, startServer } from '../support/server.js';
-import { liveSubject, subject } from '../support/subject.js';
-import { advance, deferred, errorOf, sleep, track } from '../support/time.js';
+import { liveSubject } from '../support/subject.js';
+import { deferred, errorOf, times } from '../support/time.js';
 
 const adapted = () => breakwaterAxios(axios.create({ proxy: false }));
 
@@ -125,6 +124,10 @@ describe('a write that the method sends again', () => {
     ['after another write', [reset], () => ['a', 'b', 'a'], [0, 1, 0]],
     ['after an answer, which may be stored', [answer(402)], () => ['a', 'a'], [0, 1]],
     ['with a body that cannot be compared, after a 401', [answer(401)], () => [opaque(), opaque()], [0, 0]],
+    ['after an answer to its resend', [answer(429), answer(402)], () => ['a', 'a', 'a'], [0, 0, 2]],
+    ['with such a body, after a second 401', [answer(401), answer(401)], () => times(3, opaque), [0, 0, 0]],
+    ['with such a body, after its resend was lost', [answer(401), reset], () => times(3, opaque), [0, 0, 2]],
+    ['with such a body, after its resend was answered', [answer(401), answer(400)], () => times(3, opaque), [0, 0, 2]],
     ['with such a body, after a lost reply', [reset], () => [opaque(), opaque()], [0, 1]],
   ])('has the right key %s', async (_, failures, bodies, expected) => {
     const server = await startServer(...failures, answer(201));
@@ -174,50 +177,17 @@ describe('a write that the method sends again', () => {
   });
 });
 
-describe('a leftover branch of a job that has failed', () => {
-  type Work = () => Promise<unknown>;
-  const inJob = <Result>(work: () => Result) => withCallContext({ idempotencyKey: 'job-1', timeoutMs: 60_000 }, work);
+it('background work of a job that has failed does not take the key of a write of its redelivery', async () => {
+  const { url, charged } = await bank();
+  const [call, failed] = [await keyed(), deferred()];
+  const report = (body: string) => breakwaterFetch(url, { method: 'POST', body, headers: { authorization: 'new' } });
+  let background!: Promise<unknown>;
 
-  it.each<[string, () => Promise<(work: Work) => Promise<unknown>>]>([
-    ['a method with a key', keyed],
-    ['a context', async () => inJob],
-    ['a context around an Observable', async () => (work) => lastValueFrom(inJob(() => defer(work)))],
-    [
-      'a method in a context',
-      () =>
-        liveSubject('promise', { retry: true }).then(
-          ({ call }) =>
-            (work) =>
-              inJob(() => call(work)),
-        ),
-    ],
-  ])('sends the key that its redelivery sends, in %s', async (_, prepare) => {
-    const { url, hits, charged } = await bank();
-    const [deliver, failed] = [await prepare(), deferred()];
-    const write = () => breakwaterFetch(url, { method: 'POST', body: 'a', headers: { authorization: 'new' } });
-    let leftover!: Promise<unknown>;
-
-    await errorOf(
-      deliver(() => Promise.all([Promise.reject(new TypeError('bug')), (leftover = failed.promise.then(write))])),
-    );
-    failed.resolve();
-    await leftover;
-    await deliver(write);
-    expect([hits.length, charged()]).toEqual([2, ['a']]);
-  });
-
-  it.each([
-    ['a method', (call: (work: Work) => Promise<unknown>) => call],
-    ['a context', () => (work: Work) => withCallContext({ idempotencyKey: 1, timeoutMs: 100 }, work)],
-  ])('is free of the deadline of %s, and leaves it after 30 s', async (_, enter) => {
-    const { call } = await subject('promise', { deadline: 100, retry: { idempotencyKey: true } });
-    const seen: unknown[] = [];
-    const look = (ms: number) => void sleep(ms).then(() => seen.push(Object.keys(outboundHeaders())));
-
-    track(enter(call)(() => (look(1000), look(31_000), sleep(200).then(() => Promise.reject(new TypeError('bug'))))));
-    await advance(31_000);
-    expect(seen).toEqual([['idempotency-key'], []]);
-  });
+  await errorOf(call(() => ((background = failed.promise.then(() => report('failed'))), JSON.parse('{'))));
+  failed.resolve();
+  await background;
+  await call(() => report('paid'));
+  expect(charged()).toEqual(['failed', 'paid']);
 });
 
 describe('an axios config that is sent again', () => {

@@ -13,14 +13,8 @@ export const promiseValue: ValueKind = {
   toObservable: (result) => (isThenable(result) ? from(Promise.resolve(result)) : of(result)),
 
   keepContext(result, { leave }): unknown {
-    const pass = (value: unknown): unknown => {
-      leave();
-      return value;
-    };
-    if (!isThenable(result)) return pass(result);
-    return Promise.resolve(result).then(pass, (error: unknown) => {
-      leave(true);
-      throw error;
-    });
+    if (isThenable(result)) return Promise.resolve(result).finally(leave);
+    leave();
+    return result;
   },
 };

@@ -19,7 +19,7 @@ export type ResultReader = (result: unknown, sink: ResultSink) => void;
 /** A context that some work runs in, until `leave`. */
 export interface Entered {
   readonly scope: Scope | undefined;
-  leave(hasFailed?: boolean): void;
+  leave(): void;
 }
 
 /** Everything that depends on what a method returns. */
