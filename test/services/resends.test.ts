@@ -219,6 +219,16 @@ describe('an axios config that is sent again', () => {
     expect(charged()).toEqual(expected);
   });
 
+  it('leaves its key behind if it is sent to another path after a failure', async () => {
+    const { url, charged } = await bank({ 1: reset });
+    const http = adapted();
+    const send = () => http.post('/', 'a', { baseURL: url, headers: { authorization: 'new' } });
+    await (
+      await keyed()
+    )(() => send().catch(({ config }) => http({ ...config, url: '/undo', data: 'b' })));
+    expect(charged()).toEqual(['a', 'b']);
+  });
+
   it('keeps its key after a lost reply', async () => {
     const { url, hits, charged } = await bank({ 1: reset });
     const http = adapted();
