@@ -190,6 +190,29 @@ it('background work of a job that has failed does not take the key of a write of
   expect(charged()).toEqual(['failed', 'paid']);
 });
 
+it.each<[string, (origin: string) => object]>([
+  ['a whole URL', (origin) => ({ url: `${origin}/v1/pay` })],
+  ['a base', (origin) => ({ baseURL: `${origin}/v1`, url: '/pay' })],
+  ['a base with a slash', (origin) => ({ baseURL: `${origin}/v1/`, url: '/pay' })],
+  ['a base and a bare name', (origin) => ({ baseURL: `${origin}/v1`, url: 'pay' })],
+  ['a query', (origin) => ({ baseURL: origin, url: '/v1/pay', params: { a: 1 } })],
+])('axios derives the key that fetch does from %s', async (_, configFor) => {
+  const { url, hits } = await startServer(answer(201));
+  const call = await keyed();
+  await call(() => breakwaterFetch(`${url}/v1/pay`, { method: 'POST' }));
+  await call(() => adapted()({ method: 'POST', ...configFor(url) }));
+  expect(hits[1]!.headers['idempotency-key']).toBe(hits[0]!.headers['idempotency-key'] ?? 'a key');
+});
+
+it('axios writes that differ only in their params are not taken for one', async () => {
+  const { url, hits } = await startServer(reset, answer(201));
+  const post = (id: number) => adapted().post(url, 'a', { params: { id } });
+  await (
+    await keyed()
+  )(() => post(1).catch(() => post(2)));
+  expect(new Set(hits.map(({ headers }) => headers['idempotency-key'])).size).toBe(2);
+});
+
 describe('an axios config that is sent again', () => {
   it('keeps its key when the call that refreshed the token sends it', async () => {
     const { url, hits, charged } = await bank();

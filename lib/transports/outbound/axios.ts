@@ -38,6 +38,7 @@ interface RequestConfig {
   method?: string;
   baseURL?: string;
   url?: string;
+  params?: unknown;
   signal?: AbortSignal;
   transformRequest?: Transform | Transform[];
   transformResponse?: Transform | Transform[];
@@ -71,11 +72,11 @@ export function breakwaterAxios<Instance extends AxiosLike>(instance: Instance):
   return instance;
 }
 
-/** `getUri` merges the whole config again. Of a read only the origin and the path are needed, which are usually plain to see. */
+/** `getUri` merges the whole config again. The URL is usually plain to see, and the query of a read is not needed. */
 function urlOf(config: RequestConfig, instance: AxiosLike): string {
-  const { method = 'GET', baseURL, url = '' } = config;
+  const { method = 'GET', baseURL, url = '', params } = config;
   const isPlain = !baseURL || (!String(baseURL).endsWith('/') && /^\/[^/]/.test(url));
-  return isPlain && isIdempotentVerb(method) ? `${baseURL ?? ''}${url}` : instance.getUri(config);
+  return isPlain && (!params || isIdempotentVerb(method)) ? `${baseURL ?? ''}${url}` : instance.getUri(config);
 }
 
 function listOf(transforms: Transform | Transform[] | undefined): Transform[] {
