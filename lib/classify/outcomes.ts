@@ -5,6 +5,11 @@ export function wasTurnedAway(outcome: Outcome): boolean {
   return outcome.kind === 'refused' || outcome.kind === 'busy' || outcome.kind === 'conflict';
 }
 
+/** The same, or it was not authenticated. */
+export function wasNotCarriedOut(outcome: Outcome): boolean {
+  return wasTurnedAway(outcome) || outcome.status === 401;
+}
+
 /** Whether the request may have had an effect that no one has heard of. */
 export function isInDoubt(outcome: Outcome): boolean {
   return outcome.kind === 'unavailable' || outcome.kind === 'unknown';

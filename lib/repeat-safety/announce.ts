@@ -1,7 +1,7 @@
 import { wasTurnedAway } from '../classify/outcomes.js';
 import type { Reading } from '../classify/reading.js';
 import type { Scope } from '../core/scope.js';
-import { MAX_REMEMBERED } from './bounded.js';
+import { pushBounded } from './bounded.js';
 import { noteIfStray } from './crossing.js';
 import { keyForRequest, keyUseOf, trustKey } from './idempotency-key.js';
 import { knownLedger, ledgerOf } from './ledger.js';
@@ -9,6 +9,14 @@ import { contentOf, guardPayload, type Payload } from './payloads.js';
 import { guardStraggler, guardUserKey } from './repeat-guard.js';
 import { type RequestLine, routeOf, SentRequest, targetOf } from './sent-request.js';
 import { findSpareKey, forgetSpareKey, invitesResend, keepSpareKey, reissueKey, SpareKey } from './spare-keys.js';
+import type { KeyUse } from './writes.js';
+
+interface ChosenKey {
+  readonly key: string | undefined;
+  readonly use: KeyUse;
+}
+
+const NO_KEY: ChosenKey = { key: undefined, use: 'none' };
 
 /** A request that an adapter is about to send. Making one throws if the request must not go out. */
 export class Announcement {
@@ -26,22 +34,12 @@ export class Announcement {
     givenKey: string | undefined,
   ) {
     noteIfStray(line);
-    const brought = line.idempotent || givenKey === undefined ? undefined : findSpareKey(givenKey);
-    const userKey = line.idempotent || brought ? undefined : givenKey;
-    if (!line.idempotent && userKey === undefined) this.derivedKey = this.chooseKey(brought);
-    const key = userKey ?? this.derivedKey;
-    const use = key === undefined ? 'none' : userKey === undefined ? 'derived' : 'own';
-    if (!line.idempotent) {
-      if (key === undefined) guardStraggler(scope);
-      else trustKey(scope, key, use);
-      if (userKey !== undefined) this.undo.push(guardUserKey(scope, routeOf(line), userKey));
-      this.undo.push(guardPayload(scope, line, payload, key));
-    }
+    const { key, use } = line.idempotent ? NO_KEY : this.admitWrite(givenKey);
+    this.derivedKey = use === 'derived' ? key : undefined;
     this.request = new SentRequest(scope, line, use);
     this.request.isAdapted = true;
     this.request.key = key;
-    const announced = (ledgerOf(scope).announced ??= []);
-    if (announced.push(this.request) > MAX_REMEMBERED) announced.shift();
+    pushBounded((ledgerOf(scope).announced ??= []), this.request);
   }
 
   /** For an adapter that saw the client succeed. */
@@ -72,13 +70,30 @@ export class Announcement {
     return routeOf(line) === routeOf(this.line) && (isUnchanged || this.spare?.isFree === true);
   }
 
-  private chooseKey(brought: SpareKey | undefined): string | undefined {
+  /** Throws if the write must not go out. */
+  private admitWrite(givenKey: string | undefined): ChosenKey {
+    const { scope, line } = this;
+    const chosen = this.chooseKey(givenKey);
+    const { key, use } = chosen;
+    if (key === undefined) guardStraggler(scope);
+    else {
+      trustKey(scope, key, use);
+      if (use === 'own') this.undo.push(guardUserKey(scope, routeOf(line), key));
+    }
+    this.undo.push(guardPayload(scope, line, this.payload, key));
+    return chosen;
+  }
+
+  private chooseKey(givenKey: string | undefined): ChosenKey {
+    const brought = givenKey === undefined ? undefined : findSpareKey(givenKey);
+    if (givenKey !== undefined && !brought) return { key: givenKey, use: 'own' };
     const { scope, line } = this;
     this.spare = brought?.claim() ? brought : reissueKey(scope, routeOf(line), this.payload);
-    if (this.spare) return this.spare.key;
+    if (this.spare) return { key: this.spare.key, use: 'derived' };
     const key = keyForRequest(scope, line.verb, line.path);
-    if (key !== undefined) forgetSpareKey(key);
-    return key;
+    if (key === undefined) return NO_KEY;
+    forgetSpareKey(key);
+    return { key, use: 'derived' };
   }
 
   private allowResend(outcome: Reading): void {

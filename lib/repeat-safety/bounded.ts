@@ -5,3 +5,8 @@ export const MAX_REMEMBERED = 1000;
 export function setBounded<Value>(map: Map<string, Value>, key: string, value: Value): void {
   if (map.set(key, value).size > MAX_REMEMBERED) map.delete(map.keys().next().value as string);
 }
+
+/** The same for a list. */
+export function pushBounded<Item>(list: Item[], item: Item): void {
+  if (list.push(item) > MAX_REMEMBERED) list.shift();
+}

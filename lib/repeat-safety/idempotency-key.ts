@@ -135,7 +135,7 @@ function baseKeyOf(call: Call): string {
 function seedOf(innermost: Call): string {
   const unseeded: [Call, Scope | undefined][] = [];
   for (let call: Call | undefined = innermost; call && knownLedger(call)?.seed === undefined;) {
-    const outer: Scope | undefined = ownKeyOf(call) === undefined ? call.closest(isHolder) : undefined;
+    const outer: Scope | undefined = ownKeyOf(call) === undefined ? keyHolderOf(call) : undefined;
     unseeded.push([call, outer]);
     call = isAttempt(outer) ? outer.call : undefined;
   }

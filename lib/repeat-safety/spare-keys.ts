@@ -1,8 +1,8 @@
-import { isInDoubt, wasTurnedAway } from '../classify/outcomes.js';
+import { isInDoubt, wasNotCarriedOut } from '../classify/outcomes.js';
 import type { Outcome } from '../core/outcome.js';
 import type { Scope } from '../core/scope.js';
 import { processWide } from '../support/process-wide.js';
-import { MAX_REMEMBERED, setBounded } from './bounded.js';
+import { pushBounded, setBounded } from './bounded.js';
 import { keyHolderOf } from './idempotency-key.js';
 import { knownLedger, ledgerOf } from './ledger.js';
 import { contentOf, type Payload } from './payloads.js';
@@ -76,12 +76,11 @@ export class SpareKey {
 
 /** Any other answer may be stored under the key, and a resend is meant to get a new one. */
 export function invitesResend(outcome: Outcome): boolean {
-  return wasTurnedAway(outcome) || isInDoubt(outcome) || outcome.status === 401 || outcome.status === 403;
+  return wasNotCarriedOut(outcome) || isInDoubt(outcome) || outcome.status === 403;
 }
 
 export function keepSpareKey(scope: Scope, spare: SpareKey): SpareKey {
-  const spares = (ledgerOf(keyHolderOf(scope) ?? scope).spareKeys ??= []);
-  if (spares.push(spare) > MAX_REMEMBERED) spares.shift();
+  pushBounded((ledgerOf(keyHolderOf(scope) ?? scope).spareKeys ??= []), spare);
   setBounded(byKey, spare.key, new WeakRef(spare));
   return spare;
 }

@@ -1,4 +1,4 @@
-import { wasTurnedAway } from '../classify/outcomes.js';
+import { wasNotCarriedOut } from '../classify/outcomes.js';
 import { isAttempt } from '../core/attempt.js';
 import type { Outcome } from '../core/outcome.js';
 import type { Scope } from '../core/scope.js';
@@ -29,8 +29,7 @@ export class Write {
 
   /** `undefined` is a success. It may be called again, when a client explains a status that the wire showed. */
   settle(outcome: Outcome | undefined): void {
-    // A request that was not authenticated was not carried out.
-    const wasDelivered = !outcome || !(wasTurnedAway(outcome) || outcome.status === 401);
+    const wasDelivered = !outcome || !wasNotCarriedOut(outcome);
     const mayHaveEffect = wasDelivered && outcome?.kind !== 'answered';
     this.count(Number(mayHaveEffect) - Number(this.mayHaveEffect), Number(wasDelivered) - Number(this.wasDelivered));
     this.mayHaveEffect = mayHaveEffect;
