@@ -8,6 +8,8 @@ const LAYERS = [
   ['policies'],
   ['context'],
   ['transports'],
+  ['sources'],
+  ['effects'],
   ['repeat-safety'],
   ['classify'],
   ['core'],

@@ -41,6 +41,7 @@ export { MemoryStore, type MemoryStoreOptions } from './store/memory.store.js';
 export type { Room, RoomOptions } from './store/room.js';
 export type { BreakwaterStore } from './store/store.js';
 
+export type { DriversOptions } from './sources/drivers/drivers.options.js';
 export type { InboundOptions, RequestPredicate } from './transports/inbound/inbound.options.js';
 export { RpcInterceptor } from './transports/inbound/rpc.interceptor.js';
 export { type AxiosLike, breakwaterAxios } from './transports/outbound/axios.js';

@@ -52,6 +52,7 @@ export class Call extends Scope {
   ) {
     super();
     this.method = callable.method;
+    this.runtime = this.method.runtime;
   }
 
   get kind(): 'call' {

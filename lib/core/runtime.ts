@@ -19,6 +19,10 @@ export class Runtime {
   readonly transactionProbes: (() => unknown)[] = [];
   /** By the name of a policy, its link to the other replicas. Empty without a shared store. */
   readonly replicaLinks = new Map<string, object>();
+  /** Whether database and broker clients report their effects. */
+  drivers = true;
+  /** Whether a statement is cancelled with its attempt. */
+  cancelStatements = false;
   shuttingDown = false;
   /** Set by tests: retries start without their wait. */
   skipBackoff = false;

@@ -2,6 +2,7 @@ import type { Timer, Timers, TimerTarget } from '../support/timers.js';
 import { DeadlineExceededError, raise } from './errors.js';
 import type { Method } from './method.js';
 import { Failure, type TimeLimit } from './outcome.js';
+import type { Runtime } from './runtime.js';
 import { TreeNode } from './scope-tree.js';
 
 const NOTICEABLY_LATE_MS = 3;
@@ -22,6 +23,8 @@ export abstract class Scope extends TreeNode<Scope> implements TimerTarget {
   waits?: boolean;
   /** Its work has taken the signal, or can be unsubscribed from. */
   heedsCancel?: boolean;
+  /** Its application. A context outside every call and request has none. */
+  runtime: Runtime | undefined = undefined;
   limit: TimeLimit | undefined = undefined;
   /** Why the work was cancelled. The scope itself lasts until the work really stops. */
   cancellation: Failure | undefined = undefined;
@@ -53,6 +56,7 @@ export abstract class Scope extends TreeNode<Scope> implements TimerTarget {
   open(parent: Scope | undefined): void {
     this.attachTo(parent);
     if (!parent) return;
+    this.runtime ??= parent.runtime;
     this.highestAttempt = Math.max(this.highestAttempt, parent.highestAttempt);
     if (parent.waits) this.waits ??= true;
     this.cancellation ??= parent.cancellation;

@@ -2,6 +2,7 @@ import { Runtime } from '../core/runtime.js';
 import { DependencyTable } from '../registry/dependency-table.js';
 import type { GivenPolicies } from '../registry/dependency.options.js';
 import { DependencyRegistry } from '../registry/dependency.registry.js';
+import { watchDrivers } from '../sources/drivers/watch.js';
 import { watchWire } from '../transports/wire/watch.js';
 import { ResilienceInterceptor } from './resilience.interceptor.js';
 
@@ -13,9 +14,17 @@ export class Application {
 
   constructor(options: GivenPolicies) {
     watchWire();
+    const { drivers = true } = options;
+    this.runtime.drivers = drivers !== false;
+    this.runtime.cancelStatements = typeof drivers === 'object' && drivers.cancelStatements === true;
+    this.findDrivers();
     if (options.inTransaction) this.runtime.transactionProbes.push(options.inTransaction);
     const table = new DependencyTable(options, this.runtime);
     this.interceptor = new ResilienceInterceptor(table);
     this.registry = new DependencyRegistry(table, (instance) => this.interceptor.attach(instance));
+  }
+
+  findDrivers(): void {
+    if (this.runtime.drivers) watchDrivers();
   }
 }

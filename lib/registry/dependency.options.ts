@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { type DependencyRules, ruleFields } from '../classify/rules.js';
 import { type PartitionBy, partitionBySchema } from '../core/decorators/naming.js';
 import type { Policy } from '../core/policy.js';
+import { type DriversOptions, driversSchema, type GivenDrivers } from '../sources/drivers/drivers.options.js';
 import { callback, flag, type Flag, optionsOf, orFlag, type Schema } from '../support/options.js';
 import { type Mode, modeSchema } from './mode.js';
 import { type GivenPartitions, type PartitionsOptions, partitionsSchema } from './partitions.options.js';
@@ -24,6 +25,8 @@ export interface DependencyOptions extends AllPolicies<'configured'>, Dependency
 export interface PolicyOptions {
   /** Whether the running code is inside a database transaction. Those of `@nestjs-cls/transactional` are found without it. */
   inTransaction?: () => boolean;
+  /** `false` leaves database, broker and HTTP/2 clients unpatched, so that their writes are not seen. Default true. */
+  drivers?: DriversOptions | Flag;
   /** For every dependency. */
   defaults?: DependencyOptions;
   /** By dependency name. These overrule the decorators, so that operators have the last word. */
@@ -43,6 +46,7 @@ export interface GivenDependency {
 
 export interface GivenPolicies {
   inTransaction?: () => boolean;
+  drivers?: GivenDrivers;
   defaults?: GivenDependency;
   dependencies?: Record<string, GivenDependency | undefined>;
 }
@@ -77,6 +81,7 @@ export const policyFields: { [Name in keyof GivenPolicies]-?: Schema<NonNullable
   defaults: dependencySchema,
   dependencies: z.record(z.string(), z.optional(dependencySchema), 'an object keyed by dependency name'),
   inTransaction: callback<() => boolean>(),
+  drivers: driversSchema,
 };
 
 /** Lays `upper` over `lower`, option by option. */

@@ -80,7 +80,7 @@ function explain(call: Call, hazard: Hazard): string {
     : 'Set idempotencyKey on @Retry, or idempotent: true if running it twice does no harm.';
   switch (hazard) {
     case 'unkeyed-write':
-      return `it sent a write without an idempotency key that a retry would repeat, and it may have taken effect. ${remedy}`;
+      return `it sent a write without an idempotency key that a retry would repeat, and it may have taken effect. ${remedy}${knownLedger(call)?.lastWrite ? ` (${knownLedger(call)?.lastWrite})` : ''}`;
     case 'not-idempotent':
       return `its outcome is unknown and it is not known to be safe to repeat. ${remedy}`;
     case 'spent-argument':

@@ -22,6 +22,10 @@ export class Ledger {
   /** A write was made too far below for its fate to be followed. */
   hasDistantWrite = false;
 
+  lastWrite: string | undefined = undefined;
+  transactions: Set<object> | undefined = undefined;
+  hasJoinedTransaction = false;
+
   /** The request that began last, here or in a nested call. */
   lastRequest: SentRequest | undefined = undefined;
   /** The one that failed last, unless another has begun since. */

@@ -31,6 +31,7 @@ export class InboundGate {
   /** Opens the request's scope, and says whether a disconnect should cancel it. */
   admit(scope: InboundScope, arrival: Arrival): boolean {
     const { timeoutMs } = arrival;
+    scope.runtime = this.runtime;
     scope.highestAttempt = arrival.attempt;
     const hasDeadline = timeoutMs !== Infinity && this.trusts(arrival.request);
     if (!hasDeadline && !this.settings.cancelOnDisconnect) return false;
