@@ -1,6 +1,6 @@
 import type { Execution } from '../../core/execution.js';
 import type { Failure, Outcome } from '../../core/outcome.js';
-import { hazardOf, isHazard } from '../../repeat-safety/hazards.js';
+import { hazardOf, isHazard } from '../../effects/index.js';
 import { askWhether } from '../../support/user-callback.js';
 import { backoffMs } from './backoff.js';
 import type { RetryBudget } from './budget.js';

@@ -6,7 +6,7 @@ import type { Failure } from '../../core/outcome.js';
 import { Relay, type Watcher } from '../../core/relay.js';
 import type { ShutdownListener } from '../../core/runtime.js';
 import { connect, type Downstream, type Next } from '../../core/source.js';
-import { discardFailure } from '../../repeat-safety/ledger.js';
+import { discardFailure } from '../../effects/index.js';
 import { TooManyWaitingError } from './waiting.error.js';
 import { Waiter, WaitingRoom } from './waiting-room.js';
 
