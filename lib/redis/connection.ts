@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { detached } from '../context/call-context.js';
 import { reasonOf, StoreError } from '../store/store.js';
 import type { Clock } from '../support/clock.js';
 import type { IoRedis } from './own-client.js';
@@ -55,7 +56,8 @@ export class Connection {
         reject(this.tooSlow(true));
       };
       const stopTiming = whenLate(givesUpAt - this.clock.now(), giveUp);
-      this.send<Result>(script, keys, args, givesUpAt)
+      // Inside a call or a request, a script would count as one of its writes.
+      detached(() => this.send<Result>(script, keys, args, givesUpAt))
         .then(resolve, (error: unknown) => reject(error instanceof StoreError ? error : failed(error)))
         .finally(stopTiming);
     });

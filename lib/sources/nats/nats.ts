@@ -1,0 +1,83 @@
+import { currentSender, type Sender } from '../../effects/index.js';
+import { dig } from '../../support/shapes.js';
+import type { PatchedDriver } from '../drivers/driver.js';
+import { prototypeIn, wrapAll } from '../drivers/wrap-all.js';
+import type { AnyFunction } from '../drivers/wrap.js';
+import { type Refusals, sendWrite, sendWriteNow, writeOn } from '../sending.js';
+
+/** Replies, acks, flow control, the discovery of services, and the calls to JetStream that change no stream. */
+const PROTOCOL =
+  /^(_INBOX\.|\$SRV\.|\$JS\.(ACK|FC)\.|\$JS\.([^.]+\.)?API\.(INFO|CONSUMER|DIRECT\.GET|STREAM\.(INFO|LIST|NAMES|MSG\.GET)))/;
+
+// Subjects often hold a user's data.
+const PUBLISH = writeOn('NATS', 'publish');
+const REQUEST = writeOn('NATS', 'request');
+
+/** The codes of version 2, and then the errors of version 3, for a request that no one received. */
+const NOT_RECEIVED = new Set<unknown>([
+  '503',
+  'BAD_SUBJECT',
+  'CONNECTION_DRAINING',
+  'MAX_PAYLOAD_EXCEEDED',
+  'NoResponders',
+  'DrainingConnectionError',
+  'InvalidSubjectError',
+]);
+
+const STREAM_REFUSAL = /^\{"error":\{"code":\d+,"err_code":.*,"seq":0\}$/;
+const MAX_REFUSAL_BYTES = 512;
+
+const REFUSALS: Refusals = {
+  inError: (error) =>
+    [dig(error, 'code'), dig(error, 'name'), dig(error, 'cause', 'name')].some((sign) => NOT_RECEIVED.has(sign)),
+  inReply(reply) {
+    const data = dig(reply, 'data');
+    const mayBeRefusal = data instanceof Uint8Array && data.length <= MAX_REFUSAL_BYTES;
+    return mayBeRefusal && STREAM_REFUSAL.test(Buffer.from(data.buffer, data.byteOffset, data.length).toString());
+  },
+};
+
+/** A request is a write, since nothing tells what its responder does. It publishes, which must not count again. */
+let isInRequest = false;
+
+export const nats = natsDriver('nats', 2, 'lib/nats-base-client/nats.js');
+export const natsCore = natsDriver('@nats-io/nats-core', 3, 'lib/nats.js');
+
+function natsDriver(name: string, major: number, file: string): PatchedDriver {
+  return {
+    name,
+    majors: [major, major],
+    patch: (copy) => wrapAll([prototypeIn(copy, file, 'NatsConnectionImpl'), { publish, request }]),
+  };
+}
+
+function writerTo(subject: unknown): Sender | undefined {
+  const sender = currentSender();
+  return sender && !isInRequest && typeof subject === 'string' && !PROTOCOL.test(subject) ? sender : undefined;
+}
+
+function publish(send: AnyFunction): AnyFunction {
+  return function (...args): unknown {
+    const sender = writerTo(args[0]);
+    return sender ? sendWriteNow(sender, PUBLISH, (): unknown => send.apply(this, args)) : send.apply(this, args);
+  };
+}
+
+function request(send: AnyFunction): AnyFunction {
+  return function (this: { isClosed(): boolean }, ...args): unknown {
+    const sender = writerTo(args[0]);
+    // The error for a closed connection is also given to the requests that were on their way.
+    if (!sender || this.isClosed()) return send.apply(this, args);
+    const reply = sendWrite({ sender, write: REQUEST, refusals: REFUSALS }, () => {
+      isInRequest = true;
+      try {
+        return send.apply(this, args) as Promise<unknown>;
+      } finally {
+        isInRequest = false;
+      }
+    });
+    // The client's own promise is never an unhandled rejection.
+    reply.catch(() => undefined);
+    return reply;
+  };
+}

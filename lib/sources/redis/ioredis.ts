@@ -1,0 +1,134 @@
+import { beginEffect, currentSender, type EffectSpec, refusalOfWrite, type Sender } from '../../effects/index.js';
+import { dig } from '../../support/shapes.js';
+import type { PatchedDriver } from '../drivers/driver.js';
+import { prototypeIn, wrapAll } from '../drivers/wrap-all.js';
+import type { AnyFunction } from '../drivers/wrap.js';
+import { bindCallback, endingOfError, endingOfReply, type Refusals } from '../sending.js';
+import { isRefusedByRedis, writeOfCommand } from './commands.js';
+
+interface Command {
+  readonly name: string;
+  readonly args: unknown[];
+  readonly promise: Promise<unknown>;
+  readonly isReadOnly?: boolean;
+  readonly inTransaction?: boolean;
+  resolve: (reply: unknown) => unknown;
+  reject: (error: unknown) => void;
+  toWritable: (socket: unknown) => unknown;
+  initPromise: () => void;
+}
+
+interface Pipeline extends Record<symbol, unknown> {
+  readonly _queue: Command[];
+  /** How many of its MULTIs lack their EXEC. */
+  readonly _transactions: number;
+}
+
+type CommandClass = new (name: string) => Command;
+
+/**
+ * The commands that have been seen where they were issued, with the error to fail one with. A client passes a command
+ * to itself again, from its offline queue or after a redirection, in the context of whoever opened the connection.
+ */
+const claimed = new WeakMap<Command, Error | undefined>();
+
+/** Its diagnostics channel tells of a command as it is written, which may be in the context of another call. */
+export const ioredis: PatchedDriver = {
+  name: 'ioredis',
+  majors: [5, 6],
+  patch(copy) {
+    const methodsOf = (file: string): unknown => prototypeIn(copy, `built/${file}.js`, 'default');
+    const { default: Command } = copy.load('built/Command.js') as { default: CommandClass };
+    const { kCallbacks } = copy.load('built/autoPipelining.js') as { kCallbacks: symbol };
+    const isAutomatic = (pipeline: Pipeline): boolean => kCallbacks in pipeline;
+    const sendCommand = (original: AnyFunction): AnyFunction => sendClaimed(original, Command);
+    wrapAll(
+      [methodsOf('Redis'), { sendCommand }],
+      [methodsOf('cluster/index'), { sendCommand, delayUntilReady: bindCallback }],
+      [
+        methodsOf('Pipeline'),
+        {
+          // An automatic pipeline gathers the commands of many calls. One that the user makes is its sender's.
+          sendCommand: (original) =>
+            function (this: Pipeline, command: Command): unknown {
+              if (isAutomatic(this)) claim([command]);
+              return original.call(this, command);
+            },
+          exec: (original) =>
+            function (this: Pipeline, ...args): unknown {
+              if (this._transactions === 0 && !isAutomatic(this)) claim(this._queue);
+              return original.apply(this, args);
+            },
+        },
+      ],
+    );
+  },
+};
+
+function sendClaimed(send: AnyFunction, Command: CommandClass): AnyFunction {
+  return function (command: Command, stream: unknown, ...rest): unknown {
+    if (!claimed.has(command)) claim([command]);
+    const refusal = claimed.get(command);
+    if (!refusal) return send.call(this, command, stream, ...rest);
+    command.reject(refusal);
+    // A pipeline reaches the socket only once it has been given as many commands as it holds.
+    if (stream) (send.call(this, new Command('ping'), stream, ...rest) as Promise<unknown>).catch(() => undefined);
+    return command.promise;
+  };
+}
+
+/** Commands that are issued together are refused together. */
+function claim(commands: Command[]): void {
+  const sender = currentSender();
+  const writes = sender && writesAmong(commands);
+  const refusal = sender && writes?.length ? refusalOfWrite(sender) : undefined;
+  for (const command of commands) if (!claimed.has(command)) claimed.set(command, refusal);
+  if (sender && !refusal) writes?.forEach(([command, write]) => watch(command, write, sender));
+}
+
+/** Each write, with the command whose reply tells how it ended. For those inside a MULTI, that is the EXEC. */
+function writesAmong(commands: Command[]): [Command, EffectSpec][] {
+  const writes: [Command, EffectSpec][] = [];
+  let queued: EffectSpec | undefined;
+  for (const command of commands) {
+    if (claimed.has(command)) continue;
+    let write = command.isReadOnly ? undefined : writeOfCommand(command.name, command.args, 0);
+    if (command.name === 'exec') [write, queued] = [queued, undefined];
+    else if (command.inTransaction) [write, queued] = [undefined, queued ?? write];
+    if (write) writes.push([command, write]);
+  }
+  return writes;
+}
+
+function watch(command: Command, write: EffectSpec, sender: Sender): void {
+  const effect = beginEffect(sender, write);
+  const { resolve, reject, toWritable, initPromise } = command;
+  // After a lost reply the client sends a command again, and a refusal says nothing of the first time.
+  let timesSent = 0;
+  const refusals: Refusals = {
+    inReply: (reply) => timesSent === 1 && command.name === 'exec' && reply === null,
+    inError: (error) => (timesSent === 0 ? !staysQueued(error) : timesSent === 1 && isRefusedByRedis(error, write)),
+  };
+  command.toWritable = (socket): unknown => {
+    timesSent++;
+    return toWritable.call(command, socket);
+  };
+  command.resolve = (reply): unknown => {
+    effect.end(endingOfReply(refusals, reply));
+    return resolve.call(command, reply);
+  };
+  command.reject = (error): void => {
+    effect.end(endingOfError(refusals, error));
+    reject.call(command, error);
+  };
+  // A cluster's pipeline renews the commands that have failed, to send them again.
+  command.initPromise = (): void => {
+    effect.end('in-doubt');
+    initPromise.call(command);
+  };
+}
+
+/** A command that runs out of `commandTimeout` in the offline queue is sent all the same. */
+function staysQueued(error: unknown): boolean {
+  return /timed out/i.test(String(dig(error, 'message')));
+}
