@@ -2,6 +2,7 @@ import { Runtime } from '../core/runtime.js';
 import { DependencyTable } from '../registry/dependency-table.js';
 import type { GivenPolicies } from '../registry/dependency.options.js';
 import { DependencyRegistry } from '../registry/dependency.registry.js';
+import { spotClients } from '../sources/drivers/spot.js';
 import { watchDrivers } from '../sources/drivers/watch.js';
 import { watchWire } from '../transports/wire/watch.js';
 import { ResilienceInterceptor } from './resilience.interceptor.js';
@@ -24,7 +25,10 @@ export class Application {
     this.registry = new DependencyRegistry(table, (instance) => this.interceptor.attach(instance));
   }
 
-  findDrivers(): void {
-    if (this.runtime.drivers) watchDrivers();
+  /** `holders` are objects that may be, or may hold, a database client. */
+  findDrivers(holders: readonly unknown[] = []): void {
+    if (!this.runtime.drivers) return;
+    watchDrivers();
+    spotClients(holders);
   }
 }

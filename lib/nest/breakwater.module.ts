@@ -172,7 +172,6 @@ export class BreakwaterModule
 
   /** Once every module has declared its methods. */
   onApplicationBootstrap(): void {
-    this.app.findDrivers();
     warnOfIdleOptions(this.app.registry.table);
   }
 

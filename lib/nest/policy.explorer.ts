@@ -1,4 +1,10 @@
-import { Inject, Injectable, type OnModuleDestroy, type OnModuleInit } from '@nestjs/common';
+import {
+  Inject,
+  Injectable,
+  type OnApplicationBootstrap,
+  type OnModuleDestroy,
+  type OnModuleInit,
+} from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { isShape } from '../support/shapes.js';
 import { methodsOf } from '../core/decorators/definitions.js';
@@ -9,15 +15,15 @@ import { ResilienceInterceptor } from './resilience.interceptor.js';
 
 /** Finds the decorated classes, and the `useFactory` and `useValue` instances that injection does not reach. */
 @Injectable()
-export class PolicyExplorer implements Explorer, OnModuleInit, OnModuleDestroy {
+export class PolicyExplorer implements Explorer, OnModuleInit, OnApplicationBootstrap, OnModuleDestroy {
   private readonly withdraw: () => void;
 
   constructor(
     @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
     @Inject(ResilienceInterceptor) private readonly interceptor: ResilienceInterceptor,
-    @Inject(Application) { runtime }: Application,
+    @Inject(Application) private readonly app: Application,
   ) {
-    runtime.transactionProbes.push(clsTransactionProbe(discovery));
+    app.runtime.transactionProbes.push(clsTransactionProbe(discovery));
     this.withdraw = addExplorer(this);
     // A testing module that is only compiled never gets `onModuleInit`.
     this.explore();
@@ -25,6 +31,11 @@ export class PolicyExplorer implements Explorer, OnModuleInit, OnModuleDestroy {
 
   onModuleInit(): void {
     for (const step of this.steps()) step();
+    this.findDrivers();
+  }
+
+  onApplicationBootstrap(): void {
+    this.findDrivers();
   }
 
   onModuleDestroy(): void {
@@ -39,6 +50,11 @@ export class PolicyExplorer implements Explorer, OnModuleInit, OnModuleDestroy {
         // The same error is thrown again where it belongs: at boot, or by the method's own first call.
       }
     }
+  }
+
+  /** Twice, since other modules may use a client, or make one, as they start. */
+  private findDrivers(): void {
+    this.app.findDrivers(this.discovery.getProviders().map(({ instance }): unknown => instance));
   }
 
   private steps(): (() => void)[] {

@@ -1,7 +1,4 @@
-import { execFile } from 'node:child_process';
 import { Socket } from 'node:net';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { PrismaPg } from '@prisma/adapter-pg';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import knex from 'knex';
@@ -13,6 +10,7 @@ import { beforeAll, describe, expect, it } from 'vitest';
 import { afterTest } from '../support/cleanup.js';
 import { hasPostgres, usePostgres } from '../support/databases.js';
 import { kindOf } from '../support/outcomes.js';
+import { usePrisma } from '../support/prisma.js';
 import { freePort } from '../support/server.js';
 import { cutAfter, startTcp } from '../support/tcp.js';
 
@@ -21,14 +19,16 @@ describe.runIf(hasPostgres)('PostgreSQL', () => {
   const url = (port = server.port, user = 'postgres', database = 'postgres') =>
     `postgres://${user}@127.0.0.1:${port}/${database}`;
   const closing = <T>(client: T, close: (client: T) => unknown) => (afterTest(() => close(client)), client);
-  let PrismaClient: any;
+  const generated = usePrisma('postgresql');
 
   const pool = (connectionString = url(), more = {}) =>
     closing(new pg.Pool({ connectionString, ...more }), (it) => it.end()).on('error', () => undefined);
   const sequelize = (at = url(), more = {}) =>
     closing(new Sequelize(at, { logging: false, ...more }), (it) => it.close());
   const prisma = (connectionString = url(), more = {}) =>
-    closing(new PrismaClient({ adapter: new PrismaPg({ connectionString, ...more }) }), (it) => it.$disconnect());
+    closing(new generated.PrismaClient({ adapter: new PrismaPg({ connectionString, ...more }) }), (it) =>
+      it.$disconnect(),
+    );
   const knexOn = (connection = url(), more = {}) =>
     closing(knex({ client: 'pg', connection, log: { warn() {} }, ...more }), (it) => it.destroy());
   const Item = new EntitySchema<any>({
@@ -39,17 +39,12 @@ describe.runIf(hasPostgres)('PostgreSQL', () => {
     closing(await new DataSource({ type: 'postgres', url: at, entities: [Item] }).initialize(), (it) => it.destroy());
 
   beforeAll(async () => {
-    const schema = fileURLToPath(new URL('schema.prisma', import.meta.url));
-    // Generating a client needs no engine, and with these Prisma fetches nothing.
-    const env = { ...process.env, PRISMA_SCHEMA_ENGINE_BINARY: process.execPath, CHECKPOINT_DISABLE: '1' };
-    await promisify(execFile)('npx', ['--no', 'prisma', 'generate', '--no-hints', '--schema', schema], { env });
-    ({ PrismaClient } = await import(fileURLToPath(new URL('dist/prisma/client.ts', import.meta.url))));
     const admin = new pg.Client(url());
     await admin.connect();
     await admin.query(`create table item (id int primary key, n int); insert into item values (1, 1), (2, 1);
       create role nologin; create role limited login connection limit 0`);
     await admin.end();
-  }, 120_000);
+  });
 
   const CLIENTS: Record<string, (at: string, sql: string) => Promise<unknown>> = {
     pg: (at, sql) => pool(at).query(sql),

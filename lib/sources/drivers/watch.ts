@@ -1,40 +1,39 @@
-import { readFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { join, sep } from 'node:path';
-import { logger } from '../../support/logger.js';
+import Module from 'node:module';
 import { processWide } from '../../support/process-wide.js';
 import { listenOnce } from '../listen.js';
-import type { PatchedDriver } from './driver.js';
-import { DRIVER_CHANNELS, PATCHED_DRIVERS } from './list.js';
+import { type Copy, copyOf, importableCopies, loadedCopies, patchCopy } from './copies.js';
+import { DRIVER_CHANNELS } from './list.js';
+import { type AnyFunction, safely, wrapMethods } from './wrap.js';
 
-const load = createRequire(join(process.cwd(), 'index.js'));
-const seenCopies = processWide('driver copies', () => new Set<string>());
-
-/** Makes the drivers that are loaded by now report their effects. Calling it again finds those that have loaded since. */
-export function watchDrivers(): void {
+/** Makes the drivers report their effects: those that are loaded by now, and those that load later. */
+export const watchDrivers = safely((): void => {
   DRIVER_CHANNELS.forEach(listenOnce);
-  const files = Object.keys(load.cache);
-  for (const driver of PATCHED_DRIVERS) {
-    const folder = `${sep}${join('node_modules', driver.name)}${sep}`;
-    for (const file of files) {
-      const at = file.lastIndexOf(folder);
-      if (at >= 0) patchCopy(driver, file.slice(0, at + folder.length));
-    }
-  }
+  const importable = processWide('importable drivers', startWatching);
+  [...loadedCopies(), ...importable].forEach(patchCopy);
+});
+
+function startWatching(): Copy[] {
+  const importable = importableCopies();
+  // Nothing tells of an ES module that is imported late, but it will open a socket before it sends anything.
+  listenOnce({ 'net.client.socket': () => importable.forEach(patchCopy) });
+  // Jest has a loader of its own, and may have no such method.
+  if ('load' in Module.prototype) wrapMethods(Module.prototype, { load: patchOnceLoaded });
+  return importable;
 }
 
-function patchCopy(driver: PatchedDriver, root: string): void {
-  if (seenCopies.has(root)) return;
-  seenCopies.add(root);
-  const [lowest, highest] = driver.majors;
-  try {
-    const { version } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8')) as { version: string };
-    const major = parseInt(version);
-    if (major < lowest || major > highest) throw new Error(`its version is ${version}`);
-    driver.patch({ version, load: (file): unknown => load(join(root, file)) });
-  } catch (error) {
-    logger.warn(
-      `The writes of ${driver.name} are not seen, since ${(error as Error).message}. Call markWrite() before each one that a retry must not repeat.`,
-    );
-  }
+/** Node runs each CommonJS file through `load`. A package is whole when the outermost of its files has run. */
+function patchOnceLoaded(load: AnyFunction): AnyFunction {
+  const loading = new Set<string>();
+  return function (file: unknown, ...rest: unknown[]): unknown {
+    const copy = typeof file === 'string' ? copyOf(file) : undefined;
+    if (!copy || loading.has(copy.root)) return load.call(this, file, ...rest);
+    loading.add(copy.root);
+    try {
+      const result: unknown = load.call(this, file, ...rest);
+      patchCopy(copy);
+      return result;
+    } finally {
+      loading.delete(copy.root);
+    }
+  };
 }

@@ -1,4 +1,7 @@
+import { bindToSender } from '../../effects/index.js';
+import { processWide } from '../../support/process-wide.js';
 import type { UserValue } from '../../support/shapes.js';
+import { reportCallback } from '../../support/user-callback.js';
 
 export type AnyFunction = (this: UserValue, ...args: UserValue[]) => UserValue;
 
@@ -8,4 +11,34 @@ export function wrapMethods(owner: unknown, wrappers: Record<string, (original: 
   const missing = Object.keys(wrappers).find((name) => typeof methods?.[name] !== 'function');
   if (missing) throw new TypeError(`it has no method "${missing}"`);
   for (const [name, wrap] of Object.entries(wrappers)) methods[name] = wrap(methods[name] as AnyFunction);
+}
+
+/** Keeps a fault in our own code away from the driver's caller. It is logged once, and gives `undefined`. */
+export function safely<Args extends unknown[], Result>(
+  watch: (...args: Args) => Result,
+): (...args: Args) => Result | undefined {
+  return (...args) => {
+    try {
+      return watch(...args);
+    } catch (error) {
+      reportCallback(watch, 'Watching a driver', error);
+      return undefined;
+    }
+  };
+}
+
+/** Wraps a method whose last argument may be a callback that a pool runs later, in the context of another call. */
+export function bindLastArgument(method: AnyFunction): AnyFunction {
+  return function (...args: unknown[]): unknown {
+    const last = args.at(-1);
+    if (typeof last === 'function') args[args.length - 1] = bindToSender(last as AnyFunction);
+    return method.apply(this, args);
+  };
+}
+
+const patchedObjects = processWide('patched objects', () => new WeakSet<object>());
+
+/** For a class that can be reached in more than one way. It is true once for each object. */
+export function isFirstPatchOf(owner: object): boolean {
+  return !patchedObjects.has(owner) && Boolean(patchedObjects.add(owner));
 }

@@ -1,0 +1,183 @@
+import { describe, expect, it } from 'vitest';
+import { ourLogs } from '../support/logs.js';
+import { until } from '../support/redis.js';
+import { liveSubject } from '../support/subject.js';
+import { deferred, errorOf, sleep, times } from '../support/time.js';
+import { ignore, retrying } from './sql-subject.js';
+
+/** A table `item (id, n)`, through a pool or a transaction. */
+export interface Items {
+  insert(id: number): PromiseLike<unknown>;
+  read(id: number): PromiseLike<unknown>;
+  raw(sql: string): PromiseLike<unknown>;
+}
+
+export interface SqlClient extends Items {
+  transaction(work: (items: Items) => Promise<unknown>): Promise<unknown>;
+}
+
+export interface Database {
+  /** Each opens a pool of this size, for one test. */
+  clients: Record<string, (size: number) => SqlClient | Promise<SqlClient>>;
+  /** Runs SQL on a connection of its own, and gives the rows. */
+  admin(sql: string): Promise<any[]>;
+  sleep(seconds: number): string;
+  /** Counts the statements that are sleeping. */
+  sleepers: string;
+}
+
+export const rawItems = (raw: Items['raw']): Items => ({
+  raw,
+  insert: (id) => raw(`insert into item values (${id}, 1)`),
+  read: (id) => raw(`select * from item where id = ${id}`),
+});
+
+/** A client that writes its own BEGIN, COMMIT and ROLLBACK. */
+export const overPool = (pool: any, take: () => Promise<any>, method = 'query'): SqlClient => ({
+  ...rawItems((sql) => pool[method](sql)),
+  async transaction(work) {
+    const connection = await take();
+    try {
+      await connection.query('begin');
+      await work(rawItems((sql) => connection[method](sql))).catch(async (error) => {
+        await connection.query('rollback');
+        throw error;
+      });
+      // Many ORMs do not roll back after a COMMIT that fails.
+      await connection.query('commit');
+    } finally {
+      await connection.release();
+    }
+  },
+});
+
+export const idsIn = async ({ admin }: Database) =>
+  (await admin('select id from item order by id')).map(({ id }) => id);
+
+const giveUp = () => Promise.reject(new Error('given up'));
+
+/** What holds for every driver and ORM. */
+export function describeClients(database: Database) {
+  const ids = () => idsIn(database);
+
+  describe.each(Object.entries(database.clients))('through %s', (_, open) => {
+    it('an insert is not repeated, and the log names its verb and table', async () => {
+      const [{ runsOf, eventsOf }, db] = [await retrying(), await open(2)];
+      await runsOf((run) => db.insert(4240 + run));
+      expect(await ids()).toEqual([4241]);
+      expect(eventsOf('retry-withheld')).toMatchObject([{ reason: 'unkeyed-write' }]);
+      expect(ourLogs()).toEqual([expect.stringMatching(/INSERT (public\.)?item/)]);
+      expect(ourLogs()[0]).not.toContain('4241');
+    });
+
+    it('a read, a rejected insert and a rolled-back transaction are repeated, and a committed one is not', async () => {
+      const [{ runsOf }, db] = [await retrying(), await open(2)];
+      expect(await runsOf((run) => db.transaction(async (tx) => tx.insert(run)))).toBe(1);
+      expect(await runsOf(() => db.read(1))).toBe(3);
+      expect(await runsOf(() => db.transaction(async (tx) => tx.read(1)))).toBe(3);
+      expect(await runsOf(() => errorOf(db.insert(1)))).toBe(3);
+      expect(await runsOf(() => errorOf(db.transaction(async (tx) => (await tx.insert(2), giveUp()))))).toBe(3);
+      expect(await ids()).toEqual([1]);
+    });
+
+    it('200 calls on a pool of 2, among unprotected callers, are each judged by their own statements', async () => {
+      const [{ runsOf }, db] = [await retrying(), await open(2)];
+      const kinds: [runs: number, work: (id: number) => PromiseLike<unknown>][] = [
+        [1, (id) => db.insert(id)],
+        [3, (id) => db.read(id)],
+        [1, (id) => db.transaction(async (tx) => tx.insert(id))],
+        [3, (id) => errorOf(db.transaction(async (tx) => (await tx.insert(id), giveUp())))],
+        [3, (id) => db.read(id)],
+      ];
+      const outsiders: PromiseLike<unknown>[] = [];
+      const runs = times(200, (i) => {
+        if (i % 4 === 0) outsiders.push(db.insert(i).then(ignore));
+        return runsOf((run) => kinds[i % 5]![1](1000 * run + i));
+      });
+      expect(await Promise.all(runs)).toEqual(times(200, (i) => kinds[i % 5]![0]));
+      await Promise.all(outsiders);
+      expect(await ids()).toHaveLength(80 + 50);
+    });
+
+    it.each(['its COMMIT', 'another statement'])(
+      'a transaction that has timed out before %s does not commit, and its connection serves the next caller',
+      async (next) => {
+        const [{ call }, db] = [await liveSubject('promise', { deadline: 50 }), await open(1)];
+        await db.read(1);
+        const late = deferred();
+        const work = () =>
+          db.transaction(async (tx) => {
+            await tx.insert(1);
+            await sleep(100);
+            if (next !== 'its COMMIT') await tx.insert(2);
+          });
+        expect((await errorOf(call(() => work().then(late.resolve, late.resolve)))).code).toBe('DEADLINE_EXCEEDED');
+        const error: any = await late.promise;
+        expect(`${error} ${error?.cause}`).toContain('transaction');
+        await db.transaction(async (tx) => tx.insert(3));
+        await db.insert(4);
+        expect(await ids()).toEqual([3, 4]);
+      },
+    );
+
+    it('a method that runs inside a transaction begun outside every call is not repeated alone', async () => {
+      const [{ call, eventsOf }, db] = [
+        await retrying({ retry: { idempotent: true, when: () => true } }),
+        await open(1),
+      ];
+      await errorOf(db.transaction((tx) => call(async () => (await tx.read(1), giveUp()))));
+      expect(eventsOf('retry-withheld')).toMatchObject([{ reason: 'transaction' }]);
+      await errorOf(call(async () => (await db.read(1), giveUp())));
+      expect(eventsOf('retry')).toHaveLength(2);
+    });
+
+    it('the write of a branch that a failed attempt left behind is not sent', async () => {
+      const [{ runsOf }, db] = [await retrying(), await open(1)];
+      const retried = deferred();
+      let straggler!: Promise<unknown>;
+      await runsOf(async (run) => {
+        if (run === 1) straggler = errorOf(retried.promise.then(() => db.insert(1)));
+        else
+          await db
+            .read(2)
+            .then(() => (retried.resolve(), straggler))
+            .then(() => db.insert(2));
+      });
+      expect(await ids()).toEqual([2]);
+    });
+  });
+}
+
+/** For the clients that can cancel. */
+export function describeCancelling(database: Database, names: string[]) {
+  const sleepers = async () => Number((await database.admin(database.sleepers))[0].n);
+  const cancelling = (deadline: number) =>
+    liveSubject('promise', { deadline }, { drivers: { cancelStatements: true } });
+
+  describe.each(names)('cancelStatements through %s', (name) => {
+    it('stops a statement whose attempt has timed out', async () => {
+      const [{ call }, db] = [await cancelling(100), await database.clients[name]!(1)];
+      await db.read(1);
+      await errorOf(call(() => db.raw(database.sleep(60))));
+      await db.insert(1);
+      expect([await sleepers(), await idsIn(database)]).toEqual([0, [1]]);
+    });
+
+    it('never hits the next user of the connection', async () => {
+      const [{ call }, db] = [await cancelling(10), await database.clients[name]!(1)];
+      await db.read(1);
+      for (let round = 0; round < 30; round++) {
+        await call(() => db.raw(database.sleep(0.008 + round / 3000))).catch(ignore);
+        await db.raw(`insert into item select ${round}, 1 from (${database.sleep(0.015)}) slept where slept.n = 0`);
+      }
+      expect(await idsIn(database)).toHaveLength(30);
+    });
+
+    it('is off unless it is asked for', async () => {
+      const [{ call }, db] = [await liveSubject('promise', { deadline: 20 }), await database.clients[name]!(1)];
+      await db.read(1);
+      await errorOf(call(() => db.raw(`insert into item select 1, n from (${database.sleep(0.15)}) slept`)));
+      await until(async () => expect(await idsIn(database)).toEqual([1]));
+    });
+  });
+}
