@@ -1,6 +1,5 @@
 import {
   beginEffect,
-  bindToSender,
   type Effect,
   type EffectSpec,
   type Ending,
@@ -8,7 +7,6 @@ import {
   type Sender,
   type Transaction,
 } from '../effects/index.js';
-import type { AnyFunction } from './drivers/wrap.js';
 
 const MAX_TARGET_LENGTH = 64;
 
@@ -74,11 +72,4 @@ export function follow(effect: Effect, refusals: Refusals, send: () => Promise<u
       throw error;
     },
   );
-}
-
-/** Wraps a method that queues its one argument, a callback, and runs it later in the context of another call. */
-export function bindCallback(enqueue: AnyFunction): AnyFunction {
-  return function (callback: unknown): unknown {
-    return enqueue.call(this, typeof callback === 'function' ? bindToSender(callback as AnyFunction) : callback);
-  };
 }

@@ -2,10 +2,11 @@ import mongoose from 'mongoose';
 import { createClient } from 'redis';
 import { describe, expect, it } from 'vitest';
 import { afterTest } from '../support/cleanup.js';
+import { startMongo } from '../support/mongo.js';
 import { kindOf } from '../support/outcomes.js';
 import { hasRedis, type RedisServer, startRedis } from '../support/redis.js';
 import { liveSubject } from '../support/subject.js';
-import { cutAfter, startTcp } from '../support/tcp.js';
+import { cutAfter } from '../support/tcp.js';
 import { errorOf } from '../support/time.js';
 
 async function nodeRedis(port: number) {
@@ -60,31 +61,10 @@ describe.runIf(hasRedis)('node-redis', () => {
   });
 });
 
-/** Speaks just enough of MongoDB's protocol to pass for a primary. The errors are the real driver's. */
-async function mongo(onInsert: (stop: () => void) => object | void) {
-  const { serialize, deserialize } = mongoose.mongo.BSON;
-  const [OP_REPLY, OP_QUERY, OP_MSG] = [1, 2004, 2013];
-  const server = await startTcp((socket) =>
-    socket.on('data', (request) => {
-      const isLegacy = request.readInt32LE(12) === OP_QUERY;
-      const at = isLegacy ? request.indexOf(0, 20) + 9 : 21;
-      const command = deserialize(request.subarray(at, at + request.readInt32LE(at)));
-      const host = `127.0.0.1:${server.port}`;
-      const hello = { ismaster: true, isWritablePrimary: true, setName: 'rs', hosts: [host], me: host };
-      const limits = { minWireVersion: 0, maxWireVersion: 25, logicalSessionTimeoutMinutes: 30 };
-      const answer = command.insert ? onInsert(server.stop) : { ok: 1, ...hello, ...limits };
-      if (!answer) return;
-      const head = Buffer.alloc(isLegacy ? 36 : 21);
-      const reply = Buffer.concat([head, serialize(answer)]);
-      [reply.length, 0, request.readInt32LE(4), isLegacy ? OP_REPLY : OP_MSG].forEach((n, i) =>
-        reply.writeInt32LE(n, i * 4),
-      );
-      if (isLegacy) reply.writeInt32LE(1, 32);
-      socket.write(reply);
-    }),
-  );
+async function mongo(onInsert: (stop: () => void) => object | null) {
+  const { url } = await startMongo((command, stop) => (command.insert ? onInsert(stop) : undefined));
   const options = { serverSelectionTimeoutMS: 1500, autoIndex: false, autoCreate: false };
-  const connection = await mongoose.createConnection(`mongodb://127.0.0.1:${server.port}/shop`, options).asPromise();
+  const connection = await mongoose.createConnection(url, options).asPromise();
   afterTest(() => connection.destroy(true));
   return connection.model('Order', new mongoose.Schema({ total: { type: Number, required: true } }));
 }
@@ -102,9 +82,9 @@ describe('mongoose', () => {
   ])('%s is %s', async (_, kind, work) => expect(await kindOf(work)).toBe(kind));
 
   it('does not insert again when the primary dies after an insert', async () => {
-    const Order = await mongo((stop) => stop());
+    const Order = await mongo((stop) => (stop(), null));
     const { call, eventsOf } = await liveSubject('promise', { retry: true });
     expect((await errorOf(call(() => Order.create({ total: 1 })))).name).toMatch(/ServerSelectionError/);
-    expect(eventsOf('retry-withheld')).toMatchObject([{ attempt: 1, reason: 'not-idempotent' }]);
+    expect(eventsOf('retry-withheld')).toMatchObject([{ attempt: 1, reason: 'unkeyed-write' }]);
   });
 });

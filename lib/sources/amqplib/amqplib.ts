@@ -3,14 +3,14 @@ import type { PatchedDriver } from '../drivers/driver.js';
 import { prototypeIn, wrapAll } from '../drivers/wrap-all.js';
 import type { AnyFunction } from '../drivers/wrap.js';
 import { sendWriteNow } from '../sending.js';
-import { isManagerSending, managerModulesBeside, writeOfMessage } from './connection-manager.js';
+import { isManagerSending, writeOfMessage } from './connection-manager.js';
 
 /** A message counts once it is handed over. A nack undoes nothing, since some of its queues may have taken it. */
 export const amqplib: PatchedDriver = {
   name: 'amqplib',
   majors: [0, 2],
   patch(copy) {
-    wrapAll([prototypeIn(copy, 'lib/channel.js', 'Channel'), { sendMessage }], ...managerModulesBeside(copy));
+    wrapAll([prototypeIn(copy, 'lib/channel.js', 'Channel'), { sendMessage }]);
   },
 };
 

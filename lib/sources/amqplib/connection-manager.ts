@@ -1,6 +1,5 @@
 import { beginEffect, currentSender, type EffectSpec, refusalOfWrite } from '../../effects/index.js';
-import { dig } from '../../support/shapes.js';
-import type { LoadedPackage, PatchedDriver } from '../drivers/driver.js';
+import type { PatchedDriver } from '../drivers/driver.js';
 import { prototypeIn, wrapAll, type Wrappers } from '../drivers/wrap-all.js';
 import { writeOn } from '../sending.js';
 
@@ -15,13 +14,8 @@ interface QueuedMessage extends Route {
   reject: (error: Error) => void;
 }
 
-const NAME = 'amqp-connection-manager';
-/** Where it lies, seen from amqplib: in a flat `node_modules`, and in pnpm's. */
-const FOLDERS = [`../${NAME}`, `../../../node_modules/${NAME}`];
-
 /** How often each channel has sent from its queue. */
 const flushes = new WeakMap<object, number>();
-const patched = new WeakSet<object>();
 let isFlushing = false;
 
 /** It queues messages and sends them from the context of another call, so they are reported as they are queued. */
@@ -44,26 +38,22 @@ const channelWrappers: Wrappers = {
     },
 };
 
-export const connectionManager: PatchedDriver = {
-  name: NAME,
-  majors: [4, 5],
-  patch: (copy) => wrapAll([prototypeIn(copy, 'dist/cjs/ChannelWrapper.js', 'default'), channelWrappers]),
-};
+const [SCRIPT, MODULE] = ['dist/cjs/ChannelWrapper.js', 'dist/esm/ChannelWrapper.js'];
 
-/** The patch for its ES module, which Nest loads. Node keeps no list of those, so it is sought beside amqplib. */
-export function managerModulesBeside(amqplib: LoadedPackage): Parameters<typeof wrapAll> {
-  for (const folder of FOLDERS) {
-    try {
-      const channel = prototypeIn(amqplib, `${folder}/dist/esm/ChannelWrapper.js`, 'default') as object;
-      if (patched.has(channel)) return [];
-      patched.add(channel);
-      return [[channel, channelWrappers]];
-    } catch (error) {
-      if (dig(error, 'code') !== 'MODULE_NOT_FOUND') throw error;
-    }
-  }
-  return [];
-}
+const build = (file: string, isInUse: PatchedDriver['isInUse']): PatchedDriver => ({
+  name: 'amqp-connection-manager',
+  majors: [4, 5],
+  isInUse,
+  patch(copy) {
+    if (copy.loadIfAble(file)) wrapAll([prototypeIn(copy, file, 'default'), channelWrappers]);
+  },
+});
+
+export const CONNECTION_MANAGER_BUILDS: readonly PatchedDriver[] = [
+  build(SCRIPT, (isLoaded) => isLoaded(SCRIPT)),
+  // Nest imports this one, and nothing shows when.
+  build(MODULE, () => true),
+];
 
 export function isManagerSending(): boolean {
   return isFlushing;

@@ -1,5 +1,5 @@
 import { amqplib } from '../amqplib/amqplib.js';
-import { connectionManager } from '../amqplib/connection-manager.js';
+import { CONNECTION_MANAGER_BUILDS } from '../amqplib/connection-manager.js';
 import { kafkajs } from '../kafkajs/kafkajs.js';
 import { mongodb } from '../mongodb/mongodb.js';
 import { nats, natsCore } from '../nats/nats.js';
@@ -12,7 +12,7 @@ export const STORE_DRIVERS: readonly PatchedDriver[] = [
   nodeRedis,
   mongodb,
   amqplib,
-  connectionManager,
+  ...CONNECTION_MANAGER_BUILDS,
   kafkajs,
   nats,
   natsCore,

@@ -66,10 +66,12 @@ function isRejection(error: unknown): boolean {
 /** A statement on many documents that fails halfway keeps its changes, and yet counts none. */
 function documentsAtMost(command: Shape): number {
   if ('findAndModify' in command) return 1;
-  if (Array.isArray(command.documents)) return command.documents.length;
-  const statements = command.updates ?? command.deletes;
+  const given = command.documents ?? command.updates ?? command.deletes;
+  // Those of a bulk write come in a wrapper.
+  const statements = dig(given, 'documents') ?? given;
+  if (!Array.isArray(statements)) return Infinity;
   const isOnMany = (statement: unknown): boolean => Boolean(dig(statement, 'multi')) || dig(statement, 'limit') === 0;
-  return Array.isArray(statements) && !statements.some(isOnMany) ? statements.length : Infinity;
+  return 'insert' in command || !statements.some(isOnMany) ? statements.length : Infinity;
 }
 
 /** Some replies are parsed only on demand, and the many that succeed need not be. */

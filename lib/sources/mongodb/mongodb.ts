@@ -2,7 +2,7 @@ import { currentSender, type EffectSpec } from '../../effects/index.js';
 import { isShape } from '../../support/shapes.js';
 import type { PatchedDriver } from '../drivers/driver.js';
 import { prototypeIn, wrapAll } from '../drivers/wrap-all.js';
-import type { AnyFunction } from '../drivers/wrap.js';
+import { type AnyFunction, safely } from '../drivers/wrap.js';
 import { holdWrite, sendWrite } from '../sending.js';
 import { refusalsOf, writeNamed, writeOfCommand } from './commands.js';
 import { type MongoErrorClass, type Session, sessionWrappers, transactionOf } from './transactions.js';
@@ -61,9 +61,14 @@ function holdOperation(execute: AnyFunction, writeAspect: symbol): AnyFunction {
   return (client: unknown, operation: Operation, ...rest): unknown => {
     const executeIt = (): Promise<unknown> => execute(client, operation, ...rest) as Promise<unknown>;
     const sender = currentSender();
-    if (!sender || operation.session?.inTransaction()) return executeIt();
-    const mayWrite = operation.hasWriteStage === true || operation.hasAspect(writeAspect);
-    const write = mayWrite && writeNamed(operation.commandName, operation.ns?.collection);
-    return write ? holdWrite(sender, write, executeIt) : executeIt();
+    const write = sender && writeOfOperation(operation, writeAspect);
+    return sender && write ? holdWrite(sender, write, executeIt) : executeIt();
   };
 }
+
+/** One inside a transaction needs no holding, since that will not commit once its caller has given up. */
+const writeOfOperation = safely((operation: Operation, writeAspect: symbol): EffectSpec | undefined => {
+  const mayWrite = operation.hasWriteStage === true || operation.hasAspect(writeAspect);
+  if (!mayWrite || operation.session?.inTransaction()) return undefined;
+  return writeNamed(operation.commandName, operation.ns?.collection);
+});

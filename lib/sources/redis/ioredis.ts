@@ -2,8 +2,8 @@ import { beginEffect, currentSender, type EffectSpec, refusalOfWrite, type Sende
 import { dig } from '../../support/shapes.js';
 import type { PatchedDriver } from '../drivers/driver.js';
 import { prototypeIn, wrapAll } from '../drivers/wrap-all.js';
-import type { AnyFunction } from '../drivers/wrap.js';
-import { bindCallback, endingOfError, endingOfReply, type Refusals } from '../sending.js';
+import { type AnyFunction, bindLastArgument, safely } from '../drivers/wrap.js';
+import { endingOfError, endingOfReply, type Refusals } from '../sending.js';
 import { isRefusedByRedis, writeOfCommand } from './commands.js';
 
 interface Command {
@@ -44,7 +44,7 @@ export const ioredis: PatchedDriver = {
     const sendCommand = (original: AnyFunction): AnyFunction => sendClaimed(original, Command);
     wrapAll(
       [methodsOf('Redis'), { sendCommand }],
-      [methodsOf('cluster/index'), { sendCommand, delayUntilReady: bindCallback }],
+      [methodsOf('cluster/index'), { sendCommand, delayUntilReady: bindLastArgument }],
       [
         methodsOf('Pipeline'),
         {
@@ -78,13 +78,13 @@ function sendClaimed(send: AnyFunction, Command: CommandClass): AnyFunction {
 }
 
 /** Commands that are issued together are refused together. */
-function claim(commands: Command[]): void {
+const claim = safely((commands: Command[]): void => {
   const sender = currentSender();
   const writes = sender && writesAmong(commands);
   const refusal = sender && writes?.length ? refusalOfWrite(sender) : undefined;
   for (const command of commands) if (!claimed.has(command)) claimed.set(command, refusal);
   if (sender && !refusal) writes?.forEach(([command, write]) => watch(command, write, sender));
-}
+});
 
 /** Each write, with the command whose reply tells how it ended. For those inside a MULTI, that is the EXEC. */
 function writesAmong(commands: Command[]): [Command, EffectSpec][] {

@@ -2,8 +2,8 @@ import { beginEffect, currentSender, type EffectSpec } from '../../effects/index
 import { dig, isShape } from '../../support/shapes.js';
 import type { PatchedDriver } from '../drivers/driver.js';
 import { prototypeIn, wrapAll } from '../drivers/wrap-all.js';
-import type { AnyFunction } from '../drivers/wrap.js';
-import { bindCallback, follow, type Refusals, sendWrite } from '../sending.js';
+import { type AnyFunction, bindLastArgument } from '../drivers/wrap.js';
+import { follow, type Refusals, sendWrite } from '../sending.js';
 import { isRefusedByRedis, writeOfCommand } from './commands.js';
 
 /** The errors for a command that never left the client, and for a MULTI whose watched key had changed. */
@@ -37,7 +37,7 @@ export const nodeRedis: PatchedDriver = {
           _executePipeline: reportBatch(() => ({ inError: wasNotRun })),
         },
       ],
-      [methodsOf('pool', 'RedisClientPool'), { execute: bindCallback }],
+      [methodsOf('pool', 'RedisClientPool'), { execute: bindLastArgument }],
     );
   },
 };
