@@ -31,7 +31,10 @@ export function usePrisma(provider: 'postgresql' | 'mysql') {
     writeFileSync(schema, schemaFor(provider));
     // Generating a client needs no engine, and with these Prisma fetches nothing.
     const env = { ...process.env, PRISMA_SCHEMA_ENGINE_BINARY: process.execPath, CHECKPOINT_DISABLE: '1' };
-    await promisify(execFile)('npx', ['--no', 'prisma', 'generate', '--no-hints', '--schema', schema], { env });
+    await promisify(execFile)('npx', ['--no', 'prisma', 'generate', '--no-hints', '--schema', schema], {
+      env,
+      cwd: dir,
+    });
     generated.PrismaClient = (await import(join(dir, 'client/client.ts'))).PrismaClient;
   }, 120_000);
   afterAll(() => rmSync(dir, { recursive: true, force: true }));

@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { join, resolve, sep } from 'node:path';
 import { logger } from '../../support/logger.js';
 import { processWide } from '../../support/process-wide.js';
+import { dig } from '../../support/shapes.js';
 import type { PatchedDriver } from './driver.js';
 import { PATCHED_DRIVERS } from './list.js';
 
@@ -14,6 +15,9 @@ export interface Copy {
 
 const NAMES = new Set(PATCHED_DRIVERS.map(({ name }) => name));
 const PACKAGES = `${sep}node_modules${sep}`;
+
+/** What the versions of Node throw when an ES module is required while an `import()` of it is under way. */
+const MID_IMPORT = /^ERR_(REQUIRE_ESM_RACE_CONDITION|REQUIRE_CYCLE_MODULE|INTERNAL_ASSERTION)$/;
 
 const load = createRequire(resolve('index.js'));
 /** Each build that has been dealt with, by its copy's root and its place among the builds. */
@@ -60,6 +64,8 @@ export function patchCopy({ name, root }: Copy): void {
     try {
       patchBuild(driver, root);
     } catch (error) {
+      // It is tried again when it opens its first socket.
+      if (isBeingImported(error)) return void seenBuilds.delete(build);
       if (reportedRoots.has(root)) return;
       reportedRoots.add(root);
       logger.warn(
@@ -81,9 +87,14 @@ function patchBuild(driver: PatchedDriver, root: string): void {
     loadIfAble(file) {
       try {
         return loadFile(file);
-      } catch {
+      } catch (error) {
+        if (isBeingImported(error)) throw error;
         return undefined;
       }
     },
   });
+}
+
+function isBeingImported(error: unknown): boolean {
+  return MID_IMPORT.test(String(dig(error, 'code')));
 }

@@ -1,24 +1,26 @@
 import Module from 'node:module';
-import { processWide } from '../../support/process-wide.js';
 import { listenOnce } from '../listen.js';
 import { type Copy, copyOf, importableCopies, loadedCopies, patchCopy } from './copies.js';
 import { DRIVER_CHANNELS } from './list.js';
-import { type AnyFunction, safely, wrapMethods } from './wrap.js';
+import { type AnyFunction, isFirstPatchOf, safely, wrapMethods } from './wrap.js';
+
+let importable: Copy[] | undefined;
 
 /** Makes the drivers report their effects: those that are loaded by now, and those that load later. */
 export const watchDrivers = safely((): void => {
   DRIVER_CHANNELS.forEach(listenOnce);
-  const importable = processWide('importable drivers', startWatching);
-  [...loadedCopies(), ...importable].forEach(patchCopy);
+  // Nothing tells of an ES module that is imported late, but it will open a socket before it sends anything.
+  listenOnce({ 'net.client.socket': patchImportable });
+  // Another loader, such as Jest's, may have no such method.
+  if ('load' in Module.prototype && isFirstPatchOf(Module.prototype)) {
+    wrapMethods(Module.prototype, { load: patchOnceLoaded });
+  }
+  loadedCopies().forEach(patchCopy);
+  patchImportable();
 });
 
-function startWatching(): Copy[] {
-  const importable = importableCopies();
-  // Nothing tells of an ES module that is imported late, but it will open a socket before it sends anything.
-  listenOnce({ 'net.client.socket': () => importable.forEach(patchCopy) });
-  // Jest has a loader of its own, and may have no such method.
-  if ('load' in Module.prototype) wrapMethods(Module.prototype, { load: patchOnceLoaded });
-  return importable;
+function patchImportable(): void {
+  (importable ??= importableCopies()).forEach(patchCopy);
 }
 
 /** Node runs each CommonJS file through `load`. A package is whole when the outermost of its files has run. */

@@ -90,7 +90,8 @@ function discarding(reset: AnyFunction): AnyFunction {
 
 function watchCommands(addCommand: AnyFunction): AnyFunction {
   return function (this: Connection, command: Command, expectsReply?: boolean): unknown {
-    const runsSql = command.sql !== undefined && !('readPrepareResultPacket' in command);
+    // A bundle has no class names, so a PREPARE is known by a method.
+    const runsSql = command.sql !== undefined && !('successPrepare' in command);
     const admission = runsSql ? watcher.admit(this, command, command.sql) : undefined;
     if (admission === 'refused') return undefined;
     follow(this, command, admission);

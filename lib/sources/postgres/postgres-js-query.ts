@@ -11,7 +11,11 @@ export interface Query extends Promise<unknown> {
   readonly onlyDescribe?: boolean;
   /** The server process that it was sent to. */
   readonly state: { readonly pid?: number } | null;
-  readonly connection?: { readonly backend: { readonly pid?: number }; readonly sent: readonly unknown[] };
+  readonly connection?: {
+    readonly backend: { readonly pid?: number };
+    readonly sent: readonly unknown[];
+    readonly cancelling?: number;
+  };
   executed: boolean;
   resolve(result: unknown): void;
   reject(error: unknown): void;

@@ -1,5 +1,4 @@
 import { currentSender, type Effect, refusalOfWrite, type Sender, Transaction } from '../../effects/index.js';
-import { processWide } from '../../support/process-wide.js';
 import { dig } from '../../support/shapes.js';
 import type { ChannelListeners, ClientSpotter, PatchedDriver } from '../drivers/driver.js';
 import { type AnyFunction, isFirstPatchOf, safely, wrapMethods } from '../drivers/wrap.js';
@@ -13,7 +12,7 @@ import { type Query, rollBackBeside, textOf } from './postgres-js-query.js';
 
 const sessions = new WeakMap<object, { readonly pid: number | undefined; readonly session: Session }>();
 /** Tells the channel's listener that the query which is starting has been reported. */
-const patched = processWide('postgres.js', () => ({ isRunning: false }));
+let isDispatching = false;
 
 const CLOSED = new Set<unknown>(['CONNECTION_CLOSED', 'CONNECTION_DESTROYED', 'ECONNRESET']);
 const majors = [3, 4] as const;
@@ -49,7 +48,7 @@ const published = new WeakMap<object, Settle>();
 /** For a copy of version 4 that was not found, as in a bundle. It shows no transactions, and can stop nothing. */
 export const POSTGRES_JS_CHANNELS: ChannelListeners = {
   'tracing:postgres:query:start'(message: { query: unknown }) {
-    const sender = patched.isRunning ? undefined : currentSender();
+    const sender = isDispatching ? undefined : currentSender();
     if (!sender) return;
     published.set(message, new Session().begin({ ...statementOf(message.query, 'postgres'), begins: false }, sender));
   },
@@ -67,11 +66,11 @@ function patchQueries(Query: unknown): void {
     [runs ? 'run' : 'handle']: (dispatch: AnyFunction) =>
       function (this: Query): unknown {
         if ((runs || !this.executed) && isRefused(this)) return undefined;
-        patched.isRunning = true;
+        isDispatching = true;
         try {
           return dispatch.call(this);
         } finally {
-          patched.isRunning = false;
+          isDispatching = false;
         }
       },
   });
@@ -141,7 +140,7 @@ function sessionOf(backend: { readonly pid?: number }): Session {
   return session;
 }
 
-/** Only version 4 holds a connection back until the server has dealt with a request to cancel. */
+/** Only a version that counts its requests to cancel holds a connection back until the server has dealt with them. */
 function isAlone({ connection }: Query): boolean {
-  return connection?.sent.length === 1;
+  return connection?.cancelling !== undefined && connection.sent.length === 1;
 }
