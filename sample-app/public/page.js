@@ -3,6 +3,7 @@ const UNREACHABLE = 'The shop is not answering. Start it with “npm start”, a
 
 const byId = (id) => document.getElementById(id);
 const services = new Map();
+const charted = new Set();
 let isTrafficOn = false;
 let latestRequest = 0;
 
@@ -30,6 +31,7 @@ function render({ traffic, modes }) {
   setText(byId('traffic'), traffic ? 'Stop traffic' : 'Start traffic');
   for (const [name, mode] of Object.entries(modes)) {
     const section = services.get(name) ?? addService(name);
+    showCharts(name);
     for (const button of section.querySelectorAll('button')) {
       button.ariaPressed = String(button.value === mode);
       if (button.value === mode) setText(section.querySelector('.hint'), button.dataset.hint);
@@ -47,6 +49,14 @@ function addService(name) {
   }
   services.set(name, section);
   return document.querySelector('header').appendChild(section);
+}
+
+/** Opens a service's row of the dashboard, once, so that the reader may close it. */
+function showCharts(name) {
+  const row = document.querySelector('iframe').contentDocument?.querySelector(`details[aria-label="${name}"]`);
+  if (!row || charted.has(name)) return;
+  charted.add(name);
+  row.open = true;
 }
 
 /** Writes only a change, since a screen reader announces every write to a live region. */

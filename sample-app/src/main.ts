@@ -1,9 +1,9 @@
-import { readPort, readRedisUrl } from './environment.js';
+import { readDatabaseUrl, readPort, readRedisUrl } from './environment.js';
 import { startSample } from './sample.js';
 import { MODES } from './services/fault-switch.js';
 
-const welcome = (url: string, store: string): string => `
-The shop is up, with its state in ${store}. Watch it live at ${url}
+const welcome = (url: string, store: string, database: string): string => `
+The shop is up, with its state in ${store} and its orders in ${database}. Watch it live at ${url}
 
 Use it:
   curl '${url}/search?q=rope'
@@ -21,10 +21,11 @@ Ctrl+C stops it.
 
 try {
   const redisUrl = readRedisUrl();
-  const sample = await startSample({ port: readPort(), redisUrl, logger: ['warn', 'error'] });
+  const database = readDatabaseUrl();
+  const sample = await startSample({ port: readPort(), redisUrl, database, logger: ['warn', 'error'] });
   // Not enableShutdownHooks: the first of the three applications to close would end the process.
   for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => void sample.close());
-  console.log(welcome(sample.shop.url, redisUrl ? 'Redis' : 'memory'));
+  console.log(welcome(sample.shop.url, redisUrl ? 'Redis' : 'memory', database ? 'PostgreSQL' : 'PGlite'));
 } catch (error) {
   const { code, port, message } = error as Error & { code?: string; port?: number };
   console.error(code === 'EADDRINUSE' ? `Port ${port} is taken. Set PORT to another, or to 0 for any.` : message);

@@ -6,6 +6,7 @@ import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { afterTest } from '../support/cleanup.js';
+import { hasPostgres, usePostgres } from '../support/databases.js';
 import { hasRedis, startRedis } from '../support/redis.js';
 import { freePort, startServer } from '../support/server.js';
 
@@ -32,10 +33,15 @@ beforeAll(async () => {
 
 afterAll(() => rm(checkout, { recursive: true, force: true }));
 
+// The embedded database takes seconds to start, so only the tests that ask for it have it.
+const postgres = hasPostgres ? usePostgres() : undefined;
+const EMBEDDED = { DATABASE_URL: '' };
+
 function run(script: 'main' | 'demo', env: Record<string, string> = {}) {
+  const DATABASE_URL = postgres ? `postgres://postgres@127.0.0.1:${postgres.port}/postgres` : '';
   const child = spawn(process.execPath, [`sample-app/dist/${script}.js`], {
     cwd: checkout,
-    env: { ...process.env, PORT: '0', REDIS_URL: '', NO_COLOR: '1', ...env },
+    env: { ...process.env, PORT: '0', REDIS_URL: '', DATABASE_URL, NO_COLOR: '1', ...env },
   });
   afterTest(() => child.kill('SIGKILL'));
   let output = '';
@@ -51,7 +57,7 @@ function run(script: 'main' | 'demo', env: Record<string, string> = {}) {
 
 describe('npm run demo', PATIENT, () => {
   it('plays the whole story, and exits', async () => {
-    const { code, output } = await run('demo').ended;
+    const { code, output } = await run('demo', EMBEDDED).ended;
 
     for (const line of [
       /checkouts paid +10 of 10/,
@@ -62,6 +68,7 @@ describe('npm run demo', PATIENT, () => {
       /requests that reached payments +0/,
       /\/health +200 degraded, open: payments/,
       /closed after 1 probe/,
+      /since the start +(\d+)\n.+rows in the database +\1, \1 paid\n.+charges at payments +\1\n/,
       /searches answered from the cache +10 of 10/,
       /plain retry loops +243\n/,
       /breakwaterFetch +3\n/,
@@ -95,7 +102,7 @@ describe('npm run demo', PATIENT, () => {
 describe('npm start', PATIENT, () => {
   it('listens on PORT, and prints curl lines that work', async () => {
     const port = await freePort();
-    const lines = (await run('main', { PORT: String(port) }).welcome()).match(/curl .+/g) ?? [];
+    const lines = (await run('main', { ...EMBEDDED, PORT: String(port) }).welcome()).match(/curl .+/g) ?? [];
 
     expect(lines).toHaveLength(5);
     for (const line of lines) {
@@ -108,7 +115,7 @@ describe('npm start', PATIENT, () => {
   });
 
   it.each(['SIGINT', 'SIGTERM'] as const)('stops cleanly on %s, with a call hanging', async (signal) => {
-    const { child, ended, welcome } = run('main');
+    const { child, ended, welcome } = run('main', signal === 'SIGINT' ? EMBEDDED : {});
     const [url] = /http:\S+/.exec(await welcome()) ?? [];
     await fetch(`${url}/services/search/hung`, { method: 'PUT' });
     const hanging = fetch(`${url}/search?q=rope`).catch(() => undefined);
@@ -138,6 +145,29 @@ describe('npm start', PATIENT, () => {
     expect(output).not.toContain('sesame');
   });
 
+  it.runIf(hasPostgres)('keeps its orders at DATABASE_URL, so that a restart charges none again', async () => {
+    async function payAndStop() {
+      const { child, ended, welcome } = run('main');
+      const [, url] = /in PostgreSQL.+(http:\S+)/.exec(await welcome()) ?? [];
+      const response = await fetch(`${url}/checkout`, { method: 'POST', body: new URLSearchParams('id=kept&cents=1') });
+      const receipt = await response.json();
+      child.kill('SIGTERM');
+      return { receipt, code: (await ended).code };
+    }
+    const first = await payAndStop();
+
+    expect(first).toEqual({ receipt: { chargeId: expect.any(String), cents: 1 }, code: 0 });
+    expect(await payAndStop()).toEqual(first);
+  });
+
+  it('says what to do when PostgreSQL is not there, and keeps its password out of the message', async () => {
+    const { code, output } = await run('main', { DATABASE_URL: `postgres://a:sesame@127.0.0.1:${await freePort()}` })
+      .ended;
+
+    expect({ code, output }).toEqual({ code: 1, output: expect.stringMatching(/ECONNREFUSED.+Start PostgreSQL/) });
+    expect(output).not.toContain('sesame');
+  });
+
   it('says what to do when its port is taken', async () => {
     const { port } = new URL((await startServer()).url);
 
@@ -151,6 +181,7 @@ describe('npm start', PATIENT, () => {
     ['PORT', 'http'],
     ['PORT', '70000'],
     ['REDIS_URL', 'yes'],
+    ['DATABASE_URL', 'mysql://127.0.0.1/shop'],
   ])('says what to do when %s is %s', async (name, value) => {
     expect(await run('main', { [name]: value }).ended).toEqual({
       code: 1,

@@ -17,6 +17,10 @@ describe.runIf(hasRedis)('on Redis', { timeout: 60_000 }, () => {
     const receipt = await one.checkout(ORDER);
 
     expect(receipt.status).toBe(201);
+    // As if each had a database of its own.
+    await other.pool.query('DELETE FROM sample_orders');
+    expect((await other.checkout({ ...ORDER, cents: 1 })).status).toBe(422);
+    await other.pool.query('DELETE FROM sample_orders');
     expect(await other.checkout(ORDER)).toEqual(receipt);
     expect([await one.charges(), await other.charges()]).toEqual([1, 0]);
   });

@@ -6,12 +6,13 @@ const ORDER = { id: 'order-1', cents: 1999 };
 
 describe('checkout', () => {
   it('charges an order once, whether it comes as JSON or as a form', async () => {
-    const { ask, checkout, charges } = await openShop();
+    const { ask, checkout, charges, rows } = await openShop();
     const first = await checkout(ORDER);
     const again = await ask('/checkout', { method: 'POST', body: new URLSearchParams('id=order-1&cents=1999') });
 
     expect(first).toEqual({ status: 201, body: { chargeId: expect.any(String), cents: 1999 } });
     expect(again).toEqual(first);
+    expect(await rows()).toEqual([{ ...ORDER, charge_id: first.body.chargeId }]);
     expect(await charges()).toBe(1);
 
     await checkout({ ...ORDER, id: 'order-2' });
@@ -36,17 +37,40 @@ describe('checkout', () => {
       body: { message: expect.stringMatching(/new id/) },
     });
     expect(await charges()).toBe(1);
-    expect((await ask('/dependencies')).body.payments.breaker).toMatchObject({ calls: 2, failures: 0 });
+    expect((await ask('/dependencies')).body.payments.breaker).toMatchObject({ calls: 1, failures: 0 });
   });
 
   it('answers 502 while payments is dead, and takes the same order once it is back', async () => {
-    const { checkout, setMode, charges } = await openShop();
+    const { checkout, setMode, charges, rows } = await openShop();
     await setMode('payments', 'dead');
     expect(await checkout(ORDER)).toMatchObject({ status: 502, body: { message: expect.stringMatching(/again/) } });
+    expect(await rows()).toEqual([{ ...ORDER, charge_id: null }]);
 
     await setMode('payments', 'slow');
     expect((await checkout(ORDER)).status).toBe(201);
     expect(await charges()).toBe(1);
+    expect(await rows()).toEqual([{ ...ORDER, charge_id: expect.any(String) }]);
+  });
+
+  it('charges once for an order whose receipt was lost', async () => {
+    const { sample, checkout, setMode, charges, rows } = await openShop();
+    sample.shop.app.get(DependencyRegistry).configure('payments', { retry: { attempts: 1 } });
+    await setMode('payments', 'lossy');
+    expect((await checkout(ORDER)).status).toBe(502);
+    expect(await charges()).toBe(1);
+
+    const { body } = await checkout(ORDER);
+    await setMode('payments', 'healthy');
+    expect(await charges()).toBe(1);
+    expect(await rows()).toEqual([{ ...ORDER, charge_id: body.chargeId }]);
+  });
+
+  it('charges nothing for an order that it cannot save', async () => {
+    const { checkout, charges, pool } = await openShop();
+    await pool.query('DROP TABLE sample_orders');
+
+    expect(await checkout(ORDER)).toMatchObject({ status: 502, body: { message: expect.stringMatching(/again/) } });
+    expect(await charges()).toBe(0);
   });
 });
 
@@ -104,6 +128,7 @@ describe('bad input gets 400 and a remedy', () => {
     [[], /Send an order such as/],
     [{ cents: 1 }, /id: give the order a name/],
     [{ id: ' ', cents: 1 }, /id: give the order a name/],
+    [{ id: 'a\0b', cents: 1 }, /id: give the order a name/],
     [{ id: 'x'.repeat(101), cents: 1 }, /id: give the order a name/],
     ...[undefined, 0, 1.5, 'ten', '', true, 1e9].map((cents) => [{ id: 'a', cents }, /cents: give a whole number/]),
   ] as [unknown, RegExp][])('checkout of %j', async (order, remedy) => {

@@ -16,3 +16,11 @@ it.each([
   await expect(playStory(sample, new Narrator((line) => lines.push(line)))).rejects.toThrow(complaint);
   expect(lines.at(-1)).toContain('✗');
 });
+
+it('the story stops if the rows differ from the orders', { timeout: 90_000 }, async () => {
+  const { sample, pool } = await openShop();
+  const loseRow = () => pool.query('DELETE FROM sample_orders WHERE id = (SELECT min(id) FROM sample_orders)');
+  const narrator = new Narrator((line) => line.includes('A lost reply') && loseRow());
+
+  await expect(playStory(sample, narrator)).rejects.toThrow(/rows in the database/);
+});

@@ -1,9 +1,10 @@
-import { randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { type CircuitReport, type DependencyHandle, DependencyRegistry } from 'nestjs-breakwater';
+import { Pool } from 'pg';
 import type { Sample } from '../sample.js';
 import type { FaultSwitches, Mode } from '../services/fault-switch.js';
 import type { SearchResult } from '../shop/search.client.js';
+import { Books } from './books.js';
 
 interface Reply<Body> {
   status: number;
@@ -24,9 +25,11 @@ export class Stage {
   /** The most slots of the payments bulkhead that were in use as a request arrived. */
   peakSlots = 0;
   readonly payments: DependencyHandle;
+  readonly books: Books;
 
   constructor(private readonly sample: Sample) {
     this.payments = sample.shop.app.get(DependencyRegistry).get('payments');
+    this.books = new Books(sample.shop.app.get(Pool));
     sample.payments.app.getHttpServer().on('request', ({ method, headers }) => {
       if (method === 'POST') this.chargeRequests.push(headers);
       this.peakSlots = Math.max(this.peakSlots, this.payments.bulkhead.active);
@@ -38,10 +41,11 @@ export class Stage {
     if (service === 'payments') this.chargeRequests.length = 0;
   }
 
-  /** Pays for a new order. Gives `paid`, or the error's code or status. */
-  async checkout(): Promise<string> {
-    const order = new URLSearchParams({ id: randomUUID(), cents: '1999' });
+  /** Pays for an order, by default a new one. Gives `paid`, or the error's code or status. */
+  async checkout(id = this.books.newId()): Promise<string> {
+    const order = new URLSearchParams({ id, cents: '1999' });
     const { status, body } = await this.ask<{ code?: string }>('/checkout', { method: 'POST', body: order });
+    this.books.note(id, status === 201);
     return status === 201 ? 'paid' : (body.code ?? String(status));
   }
 

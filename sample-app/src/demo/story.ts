@@ -11,7 +11,7 @@ const MAX_WAIT_MS = 20_000;
 /** Plays every act against a sample that has just started. Rejects if one of them does not happen. */
 export async function playStory(sample: Sample, narrator: Narrator): Promise<void> {
   const stage = new Stage(sample);
-  for (const act of [blip, lostReply, hang, openCircuit, recovery, searchDies]) await act(stage, narrator);
+  for (const act of [blip, lostReply, hang, openCircuit, recovery, reckoning, searchDies]) await act(stage, narrator);
   await fiveLayers(narrator);
 }
 
@@ -101,6 +101,27 @@ async function recovery(stage: Stage, narrator: Narrator): Promise<void> {
   narrator.report('circuit', `${breaker.state} after ${probes} probe`, breaker.state === 'closed' && probes === 1);
   const { status, body } = await stage.health();
   narrator.report('/health', `${status} ${body.status}`, body.status === 'ok');
+}
+
+async function reckoning(stage: Stage, narrator: Narrator): Promise<void> {
+  narrator.act('More replies are lost, and then every customer who was not confirmed sends the same order again');
+  const { books } = stage;
+  await stage.setMode('payments', 'lossy');
+  await inTurn(RUSH, () => stage.checkout());
+  await stage.setMode('payments', 'healthy');
+  narrator.report('orders sent again', books.unconfirmed.size, books.unconfirmed.size > 0);
+  const giveUpAt = performance.now() + MAX_WAIT_MS;
+  for (const id of [...books.unconfirmed]) {
+    while ((await stage.checkout(id)) !== 'paid' && performance.now() < giveUpAt) await sleep(50);
+  }
+  const [orders, rows, charges] = [books.accepted.size, await books.countRows(), await stage.charges()];
+  narrator.report('orders accepted, since the start', orders, books.unconfirmed.size === 0);
+  narrator.report(
+    'rows in the database',
+    `${rows.all}, ${rows.paid} paid`,
+    rows.all === orders && rows.paid === orders,
+  );
+  narrator.report('charges at payments', charges, charges === orders);
 }
 
 async function searchDies(stage: Stage, narrator: Narrator): Promise<void> {

@@ -1,6 +1,6 @@
-import { HttpStatus, Injectable, UnprocessableEntityException } from '@nestjs/common';
+import { HttpStatus, Injectable } from '@nestjs/common';
 import { breakwaterFetch, Bulkhead, CircuitBreaker, Deadline, Dependency, Retry } from 'nestjs-breakwater';
-import type { Order, Receipt } from './order.js';
+import { type Order, type Receipt, ReusedIdException } from './order.js';
 import { ServiceUrls } from './service-urls.js';
 
 /** A write, as a Promise. It is safe to retry because every attempt carries the order's key. */
@@ -23,9 +23,7 @@ export class PaymentsClient {
     if (response.ok) return (await response.json()) as Receipt;
 
     const cause = await response.text();
-    if (response.status === HttpStatus.UNPROCESSABLE_ENTITY) {
-      throw new UnprocessableEntityException('This order was paid with another amount. Use a new id.', { cause });
-    }
+    if (response.status === HttpStatus.UNPROCESSABLE_ENTITY) throw new ReusedIdException(cause);
     throw new Error(`Payments answered ${response.status}`, { cause });
   }
 }

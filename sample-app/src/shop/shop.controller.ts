@@ -1,7 +1,7 @@
 import { BadGatewayException, Body, Controller, Get, HttpException, Post, Query } from '@nestjs/common';
 import type { Observable } from 'rxjs';
+import { CheckoutService } from './checkout.service.js';
 import { type Order, orderSchema, type Receipt } from './order.js';
-import { PaymentsClient } from './payments.client.js';
 import { querySchema } from './query.js';
 import { SearchClient, type SearchResult } from './search.client.js';
 
@@ -9,18 +9,18 @@ import { SearchClient, type SearchResult } from './search.client.js';
 @Controller()
 export class ShopController {
   constructor(
-    private readonly payments: PaymentsClient,
+    private readonly till: CheckoutService,
     private readonly catalogue: SearchClient,
   ) {}
 
   @Post('checkout')
   async checkout(@Body({ schema: orderSchema }) order: Order): Promise<Receipt> {
     try {
-      return await this.payments.charge(order);
+      return await this.till.pay(order);
     } catch (cause) {
       // These have their status already: an open circuit, a full bulkhead, a deadline and a reused id.
       if (cause instanceof HttpException) throw cause;
-      throw new BadGatewayException('The payment is not confirmed. It is safe to send this order again.', { cause });
+      throw new BadGatewayException('The order is not confirmed. It is safe to send it again.', { cause });
     }
   }
 

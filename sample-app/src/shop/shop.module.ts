@@ -3,8 +3,11 @@ import { type DynamicModule, Module } from '@nestjs/common';
 import { TerminusModule } from '@nestjs/terminus';
 import { BreakwaterModule, type BreakwaterStore } from 'nestjs-breakwater';
 import { BreakwaterDashboardModule } from 'nestjs-breakwater/dashboard';
+import { Pool } from 'pg';
 import { AdviceController } from './advice.controller.js';
 import { AdviserClient } from './adviser.client.js';
+import { CheckoutService } from './checkout.service.js';
+import { OrdersRepository } from './orders.repository.js';
 import { PaymentsClient } from './payments.client.js';
 import { SearchClient } from './search.client.js';
 import { ServiceUrls } from './service-urls.js';
@@ -21,15 +24,18 @@ import { StatusController } from './status.controller.js';
     BreakwaterDashboardModule.forRoot({ public: true }),
   ],
   controllers: [AdviceController, ShopController, StatusController],
-  providers: [AdviserClient, PaymentsClient, SearchClient],
+  providers: [AdviserClient, CheckoutService, OrdersRepository, PaymentsClient, SearchClient],
 })
 export class ShopModule {
-  static register(urls: ServiceUrls, store?: BreakwaterStore): DynamicModule {
+  static register(urls: ServiceUrls, pool: Pool, store?: BreakwaterStore): DynamicModule {
     return {
       module: ShopModule,
       // A short window and a long pause, so that a circuit opens, and stays open, while you watch.
       imports: [BreakwaterModule.forRoot({ store, defaults: { breaker: { windowCalls: 20, openMs: 5000 } } })],
-      providers: [{ provide: ServiceUrls, useValue: urls }],
+      providers: [
+        { provide: ServiceUrls, useValue: urls },
+        { provide: Pool, useValue: pool },
+      ],
     };
   }
 }
