@@ -9,13 +9,14 @@ import { median } from '../support/statistics.js';
 import { markdownTable } from '../support/table.js';
 import type { DriverCase, Hook } from './case.js';
 import { SQL_CASES } from './sql.js';
+import { STORE_CASES } from './stores.js';
 
-const CASES: readonly DriverCase[] = [...SQL_CASES];
+const CASES: readonly DriverCase[] = [...SQL_CASES, ...STORE_CASES];
 const BATCH = 100;
 const WARM_UP = 200;
 const PAIRS = 600;
 
-type Around = (work: () => number) => Promise<number>;
+type Around = (work: () => Promise<number>) => Promise<number>;
 
 const hooks = CASES.map((driver) => ({ driver, hook: driver.prepare() }));
 
@@ -24,15 +25,17 @@ class BenchModule {}
 const app = await NestFactory.createApplicationContext(BenchModule, { logger: ['warn', 'error'] });
 const registry = app.get(DependencyRegistry);
 
-const inCall: Around = (work) => registry.execute('db', () => Promise.resolve(work()), { retry: true });
-const outside: Around = (work) => Promise.resolve(work());
+const inCall: Around = (work) => registry.execute('db', work, { retry: true });
+const outside: Around = (work) => work();
 let sent = 0;
 
-function microsecondsEach(hook: Hook, method: unknown, textOf: (n: number) => string): number {
+async function microsecondsEach(hook: Hook, method: unknown, textOf: (n: number) => string): Promise<number> {
   const texts = Array.from({ length: BATCH }, () => textOf(sent++));
   hook.owner[hook.method] = method;
   const start = performance.now();
   for (const text of texts) hook.send(text);
+  // What a hook does when a promise settles counts too.
+  await new Promise((resolve) => process.nextTick(resolve));
   return ((performance.now() - start) * 1000) / BATCH;
 }
 

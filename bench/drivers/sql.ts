@@ -1,11 +1,8 @@
 /* eslint-disable @typescript-eslint/no-explicit-any -- it reaches into the drivers */
-import { createRequire } from 'node:module';
-import { resolve } from 'node:path';
 import { Duplex } from 'node:stream';
 import type { DriverCase, Hook } from './case.js';
+import { load } from './load.js';
 
-const require = createRequire(import.meta.url);
-const load = (file: string): any => require(resolve(import.meta.dirname, '../../../node_modules', file));
 const ignore = (): void => undefined;
 
 /** As an ORM writes them. */
