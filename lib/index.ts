@@ -32,7 +32,8 @@ export { CircuitHealthIndicator } from './nest/health/circuit.health.js';
 export type { HealthOptions } from './nest/health/health.options.js';
 
 export { type CallContextOptions, detached, withCallContext } from './context/call-context.js';
-export { type CurrentCall, currentCall } from './context/current-call.js';
+export { type CurrentCall, currentCall, type SendWithKey } from './context/current-call.js';
+export { markWrite } from './effects/index.js';
 
 export { IdempotencyError, type IdempotencyErrorCode } from './idempotency/idempotency.error.js';
 export { Idempotent } from './idempotency/idempotent.decorator.js';
@@ -48,6 +49,7 @@ export { type AxiosLike, breakwaterAxios } from './transports/outbound/axios.js'
 export { breakwaterFetch } from './transports/outbound/fetch.js';
 export { outboundHeaders, type OutboundRequest } from './transports/outbound/outbound-headers.js';
 
+export type { MatchedRequest, RequestPattern, RequestPatterns } from './classify/request-patterns.js';
 export type { Classifier, DependencyRules } from './classify/rules.js';
 export type { PartitionBy, Partitioned } from './core/decorators/naming.js';
 export type { AsyncMethod, MustReturnPromiseOrObservable, PolicyDecorator } from './core/decorators/protect.js';

@@ -18,30 +18,28 @@ export interface Reading extends Outcome {
 }
 
 export interface DescribedRequest {
+  readonly method: string;
+  readonly url: string;
   readonly idempotent: boolean;
   readonly key: string | undefined;
 }
 
 export type Reader = (error: Shape) => Reading | undefined;
 
-/** Tests on an error's fields, by their dotted paths. A pattern takes only text, and a list only numbers. */
-type Tests = Record<string, RegExp | readonly number[]>;
+/** Tests on an error's fields, by their dotted paths. A pattern takes only text, a list only numbers, and `true` asks only that the field be there. */
+type Tests = Record<string, RegExp | readonly number[] | true>;
 
-/** The first row whose tests all pass decides. */
+/** The first row whose tests all pass decides. None tests the name of a class, which a minifier changes. */
 export function tableOf(rows: readonly (readonly [Tests, OutcomeKind | Reading])[]): Reader {
   const table = rows.map(([tests, result]) => ({
     tests: Object.entries(tests).map(([path, test]) => ({ path: path.split('.'), test })),
     reading: typeof result === 'string' ? { kind: result } : result,
   }));
-  return (error) =>
-    table.find(({ tests }) => tests.every(({ path, test }) => passes(fieldOf(error, path), test)))?.reading;
+  return (error) => table.find(({ tests }) => tests.every(({ path, test }) => passes(error, path, test)))?.reading;
 }
 
-/** `class` is the constructor's name, since many SDKs leave `name` as "Error". */
-function fieldOf(error: Shape, path: string[]): unknown {
-  return path[0] === 'class' ? (error.constructor as { name?: unknown } | undefined)?.name : dig(error, ...path);
-}
-
-function passes(value: unknown, test: Tests[string]): boolean {
+function passes(error: Shape, path: string[], test: Tests[string]): boolean {
+  if (test === true) return (path[0] as string) in error;
+  const value = dig(error, ...path);
   return test instanceof RegExp ? typeof value === 'string' && test.test(value) : test.includes(value as number);
 }

@@ -4,6 +4,7 @@ import { OUTCOME_KINDS, type OutcomeKind } from '../core/outcome.js';
 import { callback, type Schema } from '../support/options.js';
 import type { UserValue } from '../support/shapes.js';
 import { reportCallback } from '../support/user-callback.js';
+import { type RequestPatterns, requestPatternsSchema } from './request-patterns.js';
 
 /** Gives what an error or a value means, or `undefined` to leave that to the library. */
 export type Classifier = (subject: UserValue) => OutcomeKind | undefined;
@@ -16,12 +17,18 @@ export interface DependencyRules {
   classifyResult?: Classifier;
   /** The gRPC methods that only read: their names, or a pattern for a path such as `/shop.Stock/GetLevel`. Default: none. */
   grpcReads?: readonly string[] | RegExp;
+  /** Requests that are no write and no failure of this dependency's calls, such as a token's. Default: none. */
+  ignoreRequests?: RequestPatterns;
+  /** Requests that are writes although their verb says otherwise, such as a `'PUT'` that appends. Default: none. */
+  writeRequests?: RequestPatterns;
 }
 
 export const ruleFields: { [Name in keyof DependencyRules]-?: Schema<NonNullable<DependencyRules[Name]>> } = {
   classify: callback<Classifier>(),
   classifyResult: callback<Classifier>(),
   grpcReads: z.union([z.array(z.string()), z.instanceof(RegExp)], 'a list of method names, or a RegExp'),
+  ignoreRequests: requestPatternsSchema,
+  writeRequests: requestPatternsSchema,
 };
 
 /** A classifier that throws, or gives something else, has given no answer and cannot harm the call. */

@@ -1,10 +1,10 @@
+import { noop } from 'rxjs';
 import { z } from 'zod';
 import { ContextScope } from '../core/context-scope.js';
 import type { Entered } from '../core/results/result-kind.js';
 import { kindOfValue } from '../core/results/value-kinds.js';
 import { activeScope, scopeStorage } from '../core/storage.js';
-import { toKey } from '../repeat-safety/idempotency-key.js';
-import { ledgerOf } from '../repeat-safety/ledger.js';
+import { linger, setOwnKey, toKey } from '../effects/index.js';
 import { MAX_DELAY_MS, systemClock } from '../support/clock.js';
 import {
   durationThat,
@@ -52,13 +52,14 @@ export function withCallContext<Result>(options: CallContextOptions, work: () =>
 
   return runEntered(work, () => {
     const scope = new ContextScope(attempt);
-    if (key !== undefined) ledgerOf(scope).ownKey = key;
+    setOwnKey(scope, key);
     scope.waits = wait;
     scope.open(activeScope());
     const stopWatching = signal && cancelOnAbort(scope, signal);
     if (timeoutMs !== undefined) scope.setLimit(timeoutMs, 'context', new Timers(systemClock), systemClock.now());
     return {
       scope,
+      fail: () => linger(scope),
       leave: (): void => {
         stopWatching?.();
         scope.end();
@@ -69,7 +70,7 @@ export function withCallContext<Result>(options: CallContextOptions, work: () =>
 
 /** Runs background work outside the current call: free of its deadline, its cancellation and its attempt number. */
 export function detached<Result>(work: () => Result): Result {
-  return runEntered(work, () => ({ scope: undefined, leave: () => undefined }));
+  return runEntered(work, () => ({ scope: undefined, fail: noop, leave: noop }));
 }
 
 function runEntered<Result>(work: () => Result, enter: () => Entered): Result {
@@ -81,6 +82,7 @@ function runEntered<Result>(work: () => Result, enter: () => Entered): Result {
       return kindOfValue(result).keepContext(result, entered, enter) as Result;
     });
   } catch (error) {
+    entered.fail();
     entered.leave();
     throw error;
   }

@@ -1,10 +1,18 @@
+import type { Observable } from 'rxjs';
 import { isAttempt } from '../core/attempt.js';
 import { isRequest } from '../core/request-scope.js';
 import type { Scope } from '../core/scope.js';
 import { activeScope } from '../core/storage.js';
-import { readKey } from '../repeat-safety/idempotency-key.js';
+import { keyOf, sendWithKey } from '../effects/index.js';
 import { fetchBoundTo } from '../transports/outbound/fetch.js';
 import { systemClock } from '../support/clock.js';
+
+/** It gives an Observable for a callback that returns one, and otherwise a Promise. */
+export interface SendWithKey {
+  <Result>(send: (key: string) => PromiseLike<Result>): Promise<Result>;
+  <Result>(send: (key: string) => Observable<Result>): Observable<Result>;
+  <Result>(send: (key: string) => Result): Promise<Result>;
+}
 
 /** What a protected method can learn about the call that it is running in. */
 export interface CurrentCall {
@@ -14,8 +22,10 @@ export interface CurrentCall {
   readonly attempt: number;
   /** Milliseconds until the nearest deadline, or `Infinity` if there is none. */
   readonly remainingMs: number;
-  /** The same on every attempt. Reading it says that you send it, which makes the attempt safe to repeat. */
+  /** The same on every attempt. Reading it has no effect. */
   readonly idempotencyKey: string | undefined;
+  /** Gives `send` the idempotency key, and declares that every write of that callback carries it to a receiver that honours it. */
+  readonly sendWithKey: SendWithKey;
   /** `breakwaterFetch`, bound to this attempt. Use it in a callback that a limiter or a lock may run in another context. */
   readonly fetch: typeof fetch;
 }
@@ -32,7 +42,8 @@ export class CallView implements CurrentCall {
   }
 
   get attempt(): number {
-    return isAttempt(this.#scope) ? this.#scope.number : this.#scope.highestAttempt;
+    const scope = this.#scope.kind === 'keyed' ? this.#scope.enclosing : this.#scope;
+    return isAttempt(scope) ? scope.number : this.#scope.highestAttempt;
   }
 
   get remainingMs(): number {
@@ -40,7 +51,11 @@ export class CallView implements CurrentCall {
   }
 
   get idempotencyKey(): string | undefined {
-    return readKey(this.#scope);
+    return keyOf(this.#scope);
+  }
+
+  get sendWithKey(): SendWithKey {
+    return ((send: (key: string) => unknown) => sendWithKey(this.#scope, send)) as SendWithKey;
   }
 
   get fetch(): typeof fetch {

@@ -7,7 +7,7 @@ import { Scope } from './scope.js';
  * Work can run on unseen after its attempt has ended: a branch of a `Promise.all` that failed, or the Promise behind
  * an Observable that timed out. For this long such a straggler still belongs to its attempt.
  */
-const STRAGGLERS_MS = 30_000;
+export const STRAGGLERS_MS = 30_000;
 
 /** Times the wait for an attempt's next value. It is paused when one comes, and resumed when another is wanted. */
 export interface IdleTimer {

@@ -115,7 +115,7 @@ export class Call extends Scope {
     this.instance = this.reader = this.callerContext = this.returnedFailure = this.cancelListener = undefined;
     this.demand = this.realFailure = undefined;
     this.callable = this.chain = this.args = undefined as never;
-    if (this.lastAttempt?.live === false) this.lastAttempt.ledger = undefined;
+    if (this.lastAttempt?.live === false) this.lastAttempt.dropRecords();
     this.lastAttempt = undefined;
   }
 

@@ -13,7 +13,7 @@ export class ContextScope extends Scope {
 
   override end(): void {
     super.end();
-    this.ledger = undefined;
+    this.dropRecords();
   }
 }
 

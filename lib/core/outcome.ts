@@ -54,8 +54,10 @@ export interface Outcome {
   readonly retryAfterMs?: number;
   /** The dependency, or a layer below, said not to retry. */
   readonly final?: boolean;
-  /** The request that it came from, which is in the ledger. */
+  /** The request that it came from, which is in the log. */
   readonly request?: KnownRequest;
+  /** It came from a callback of `sendWithKey`. */
+  readonly sentWithKey?: boolean;
   /** It says nothing of the dependency's health: this process, the caller's upload or a stored reply caused it. */
   readonly blameless?: boolean;
   /** It will be retried when there is room, in a context that waits. */

@@ -23,6 +23,8 @@ export class Runtime {
   drivers = true;
   /** Whether a statement is cancelled with its attempt. */
   cancelStatements = false;
+  /** The patterns of the requests that no call's policies are to see. Only classify/ reads it. */
+  ignoreRequests: unknown = undefined;
   shuttingDown = false;
   /** Set by tests: retries start without their wait. */
   skipBackoff = false;

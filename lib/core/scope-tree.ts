@@ -12,9 +12,10 @@ type Choice<Node, Key> = (above: Node | undefined, node: Node, key: Key) => Node
 /** A node in a tree of work. Nothing here recurses, and a search costs the same at any depth. */
 export abstract class TreeNode<Node extends TreeNode<Node>> extends Link {
   depth = 0;
+  /** The node above, which may have ended. */
+  parent: Node | undefined = undefined;
 
   protected ended = false;
-  private parent: Node | undefined = undefined;
   private children: LinkedList<Node> | undefined = undefined;
   private shortcuts?: Map<unknown, Node | undefined>;
 

@@ -9,7 +9,7 @@ const NOTICEABLY_LATE_MS = 3;
 const MAX_GRACE_MS = 50;
 
 /** Used in place of `instanceof`, since a scope may come from another copy of the library. */
-export type ScopeKind = 'request' | 'context' | 'call' | 'attempt' | 'marker';
+export type ScopeKind = 'request' | 'context' | 'call' | 'attempt' | 'keyed' | 'handler' | 'marker';
 
 /**
  * A stretch of work that can run out of time or be cancelled: a request, a job, a call or an attempt.
@@ -28,8 +28,12 @@ export abstract class Scope extends TreeNode<Scope> implements TimerTarget {
   limit: TimeLimit | undefined = undefined;
   /** Why the work was cancelled. The scope itself lasts until the work really stops. */
   cancellation: Failure | undefined = undefined;
-  /** What the work has sent. Only repeat-safety/ reads it. */
-  ledger: object | undefined = undefined;
+  /** What the work has done, the failures that it was handed, and its idempotency keys. Only effects/ reads them. */
+  log: object | undefined = undefined;
+  failures: object | undefined = undefined;
+  keys: object | undefined = undefined;
+  /** Its work has failed, and what is left of that work keeps the keys until then. */
+  keysUntil?: number;
 
   private timer: Timer | undefined = undefined;
   private controller: AbortController | undefined = undefined;
@@ -111,6 +115,12 @@ export abstract class Scope extends TreeNode<Scope> implements TimerTarget {
     this.timer?.cancel();
     this.detach();
     if (!this.cancellation) this.controller = undefined;
+  }
+
+  /** For a scope that has ended, since an idle socket may keep it. */
+  dropRecords(): void {
+    this.log = this.failures = undefined;
+    if (this.keysUntil === undefined) this.keys = undefined;
   }
 
   /** Hears of a failure that a nested call or an adapter handed to this scope's code. */

@@ -1,3 +1,35 @@
-export * from './port.js';
-export { hazardOf, isHazard } from '../repeat-safety/hazards.js';
-export { discardFailure } from '../repeat-safety/ledger.js';
+// For sources.
+export type { Effect, EffectSpec, Ending } from './log.js';
+export {
+  beginEffect,
+  bindToSender,
+  cancelSignalOf,
+  currentSender,
+  markWrite,
+  refusalOfWrite,
+  type Sender,
+} from './port.js';
+export { Transaction } from './transactions.js';
+
+// For HTTP and gRPC, whose effects also carry keys and explain failures.
+export { Announcement, recordFromWire } from './announcement.js';
+export { endedAttempt, noteSighting } from './history.js';
+export { keyForRequest, trustKey } from './keys/derivation.js';
+export { isUnderKey, leftoverScope } from './keys/holders.js';
+export { guardOneShotBody, guardPayload, isAnyPayloadOwed, Payload } from './keys/payloads.js';
+export { type Progress, requestsOf, type SentRequest } from './request.js';
+export { isBrokenOff, isStarved, streamsIn } from './streams.js';
+
+// For those who repeat work, or judge it.
+export { nameWrite, reportHazard } from './advice.js';
+export { certainRequests, dependencyRequests } from './attribution.js';
+export { discardFailure, noteFailure, rememberFailure } from './failures.js';
+export { historyOf, MethodHistory } from './history.js';
+export { MethodInterpreter } from './interpreter.js';
+export { keyOf, readOwnKey, setOwnKey, toKey } from './keys/derivation.js';
+export { linger } from './keys/holders.js';
+export { expectPayloads, mayStopRetryOf } from './keys/payloads.js';
+export { hasSentWithKey, sendWithKey } from './keys/send-with-key.js';
+export { logOf } from './log.js';
+export * from './rule.js';
+export { isInsideTransaction, mayBeInsideTransaction } from './transactions.js';

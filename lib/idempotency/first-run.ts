@@ -1,12 +1,12 @@
 import type { CallHandler } from '@nestjs/common';
 import { Observable, type Subscriber, type Subscription } from 'rxjs';
 import { detached } from '../context/call-context.js';
-import { Scope } from '../core/scope.js';
-import { activeScope, scopeStorage } from '../core/storage.js';
 import { isDeadlineError, isPolicyError } from '../core/errors.js';
-import type { Failure } from '../core/outcome.js';
-import { noteFailure } from '../repeat-safety/ledger.js';
+import type { Scope } from '../core/scope.js';
+import { activeScope, scopeStorage } from '../core/storage.js';
+import { failedOnRefusal, hasWritten, isAtWork } from '../effects/index.js';
 import { askWhether } from '../support/user-callback.js';
+import { HandlerScope } from './handler-scope.js';
 import { keepValue } from './late-value.js';
 import type { Lock } from './lock.js';
 import type { Answer } from './record.js';
@@ -24,7 +24,7 @@ type Result = { readonly value: unknown } | { readonly error: unknown };
  * the handler's body, which a deadline does not stop, and the response.
  */
 export class FirstRun implements RecorderListener {
-  private readonly scope = new RunScope(this);
+  private readonly scope = new HandlerScope<FirstRun>(this);
   private started: boolean;
   private startsBefore = 0;
   private working = 0;
@@ -109,14 +109,10 @@ export class FirstRun implements RecorderListener {
         this.emitted = { value };
         subscriber.next(value);
       },
-      error: (error: unknown) => {
-        this.conclude({ error });
-        subscriber.error(error);
-      },
-      complete: () => {
-        this.conclude(this.emitted ?? { value: undefined });
-        subscriber.complete();
-      },
+      // An exception filter is no part of the handler, and may write whatever becomes of the key.
+      error: (error: unknown) =>
+        this.conclude({ error }, () => scopeStorage.run(this.scope.enclosing, () => subscriber.error(error))),
+      complete: () => this.conclude(this.emitted ?? { value: undefined }, () => subscriber.complete()),
     });
   }
 
@@ -127,11 +123,24 @@ export class FirstRun implements RecorderListener {
     this.conclude(this.emitted ?? { error: this.scope.cancellation?.error });
   }
 
-  private conclude(result: Result): void {
+  private conclude(result: Result, answerCaller?: () => void): void {
+    const { scope } = this;
     this.result = result;
     this.overtaken ||= this.working > 0;
-    this.releases = 'error' in result && this.didNothing(result.error);
-    this.settle();
+    const mayRelease = 'error' in result && !hasWritten(scope) && this.didNothing(result.error);
+    const decide = (): void => {
+      this.releases = mayRelease && !hasWritten(scope) && !isAtWork(scope) && !this.sent;
+      if (this.releases && this.started) scope.giveWay();
+      this.settle();
+      answerCaller?.();
+    };
+    if (!mayRelease || !this.started) return decide();
+    // Another branch of the handler may be about to write.
+    this.working++;
+    scope.whenQuiet(() => {
+      this.working--;
+      decide();
+    });
   }
 
   private settle(isGraceOver = false): void {
@@ -155,8 +164,10 @@ export class FirstRun implements RecorderListener {
     // Behind another's wrapper a start cannot be traced to its request, so the proof is that there was none at all.
     if (this.isWatched && isPolicyError(error) && site.startsBeneathPolicies === this.startsBefore) return true;
     const mayStillRun = this.overtaken || (site.startsBeneathPolicies !== undefined && isDeadlineError(error));
-    if (mayStillRun || !settings.releaseWhen) return false;
-    return askWhether('releaseWhen', settings.releaseWhen, error) === true;
+    if (mayStillRun) return false;
+    const isChosen = settings.releaseWhen && askWhether('releaseWhen', settings.releaseWhen, error) === true;
+    // Without the drivers, that no write was seen says little.
+    return isChosen || (this.scope.runtime?.drivers !== false && failedOnRefusal(this.scope, error));
   }
 
   private answer(result: Result): Answer {
@@ -169,35 +180,10 @@ export class FirstRun implements RecorderListener {
   }
 }
 
-/** Lets the handler's code find its run. */
-class RunScope extends Scope {
-  constructor(public run: FirstRun | undefined) {
-    super();
-  }
-
-  get kind(): 'marker' {
-    return 'marker';
-  }
-
-  /** The request's own scope turns failures into advice for the caller. */
-  override onFailure(failure: Failure): void {
-    if (this.enclosing) noteFailure(this.enclosing, failure);
-  }
-
-  override end(): void {
-    super.end();
-    this.run = undefined;
-  }
-
-  protected override onCancel(): void {
-    this.run?.onCancel();
-  }
-}
-
 /** The first run of this route that the running code belongs to. */
 export function activeRun(site: Route['site']): FirstRun | undefined {
   const runs = activeScope()
     ?.nearby()
-    .map((scope) => (scope instanceof RunScope ? scope.run : undefined));
+    .map((scope) => (scope.kind === 'handler' ? (scope as HandlerScope<FirstRun>).run : undefined));
   return runs?.find((run) => run?.route.site === site && run.isWatched);
 }

@@ -23,7 +23,7 @@ export interface IdempotentOptions {
   lockMs?: Numeric;
   /** The largest response body that is kept, in bytes. Default 1048576 (1 MiB). */
   maxBodyBytes?: Numeric;
-  /** Whether an error of the handler means that it did nothing, so that a repeat may run. Default: never. */
+  /** More errors after which a repeat may run, besides a protected call's refusal. A write that was seen overrules it. */
   releaseWhen?: (error: UserValue) => boolean;
 }
 

@@ -4,7 +4,7 @@ import type { GivenPolicies } from '../registry/dependency.options.js';
 import { DependencyRegistry } from '../registry/dependency.registry.js';
 import { spotClients } from '../sources/drivers/spot.js';
 import { watchDrivers } from '../sources/drivers/watch.js';
-import { watchWire } from '../transports/wire/watch.js';
+import { watchWire } from '../sources/http/watch.js';
 import { ResilienceInterceptor } from './resilience.interceptor.js';
 
 /** All the state of one application. It needs no Nest container. */
@@ -14,10 +14,11 @@ export class Application {
   readonly registry: DependencyRegistry;
 
   constructor(options: GivenPolicies) {
-    watchWire();
     const { drivers = true } = options;
     this.runtime.drivers = drivers !== false;
     this.runtime.cancelStatements = typeof drivers === 'object' && drivers.cancelStatements === true;
+    this.runtime.ignoreRequests = options.ignoreRequests;
+    watchWire(this.runtime.drivers);
     this.findDrivers();
     if (options.inTransaction) this.runtime.transactionProbes.push(options.inTransaction);
     const table = new DependencyTable(options, this.runtime);

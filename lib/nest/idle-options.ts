@@ -6,6 +6,7 @@ import type { GivenDependency } from '../registry/dependency.options.js';
 import { POLICIES } from '../registry/policies.js';
 import { LogLine } from '../support/log-line.js';
 import { logger } from '../support/logger.js';
+import { dig } from '../support/shapes.js';
 
 const MAX_WARNINGS = 50;
 const UNLESS = 'unless registry.execute or a module that is loaded later uses it';
@@ -25,10 +26,19 @@ export function warnOfIdleOptions(table: DependencyTable): void {
   ];
   for (const warning of warnings.slice(0, MAX_WARNINGS)) logger.warn(warning);
   if (warnings.length > MAX_WARNINGS) logger.warn(`${warnings.length - MAX_WARNINGS} more options seem to do nothing.`);
+  for (const dependency of used) if (table.isPrivate(dependency.name)) warnOfUnnamedKey(dependency);
 }
 
 function warningOf(text: string, dependency: string | undefined): LogLine {
   return new LogLine(text, 'idle-option', { dependency });
+}
+
+/** The dependency's name goes into each key, and that of a method with none comes from its class. */
+function warnOfUnnamedKey({ name, methods }: DependencyState): void {
+  if (!methods.some(({ policies }) => dig(policies.retry, 'idempotencyKey'))) return;
+  const quoted = JSON.stringify(name);
+  const text = `${quoted} has an idempotencyKey but no dependency name, so its keys change if its class is renamed or minified, and a repeat that spans that deploy is done twice. Name it: @Retry(${quoted}, …) keeps the keys that it sends now.`;
+  logger.warn(new LogLine(text, 'advice', { dependency: name }));
 }
 
 function problemsOf(dependency: DependencyState, usedNames: string[]): string[] {

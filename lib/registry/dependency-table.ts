@@ -61,6 +61,10 @@ export class DependencyTable {
     return this.getOrAdd(name);
   }
 
+  isPrivate(name: string): boolean {
+    return this.privateNames.has(name);
+  }
+
   private add(name: string, root?: GivenDependency): DependencyState {
     if (this.byName.size >= MAX_DEPENDENCIES) {
       throw new BreakwaterConfigError(

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { type RequestPatterns, requestPatternsSchema } from '../classify/request-patterns.js';
 import { type DependencyRules, ruleFields } from '../classify/rules.js';
 import { type PartitionBy, partitionBySchema } from '../core/decorators/naming.js';
 import type { Policy } from '../core/policy.js';
@@ -27,6 +28,8 @@ export interface PolicyOptions {
   inTransaction?: () => boolean;
   /** `false` leaves database, broker and HTTP/2 clients unpatched, so that their writes are not seen. Default true. */
   drivers?: DriversOptions | Flag;
+  /** Requests that are no write and no failure of any call or `@Idempotent` handler, such as a token's. Default: none. */
+  ignoreRequests?: RequestPatterns;
   /** For every dependency. */
   defaults?: DependencyOptions;
   /** By dependency name. These overrule the decorators, so that operators have the last word. */
@@ -47,6 +50,7 @@ export interface GivenDependency {
 export interface GivenPolicies {
   inTransaction?: () => boolean;
   drivers?: GivenDrivers;
+  ignoreRequests?: RequestPatterns;
   defaults?: GivenDependency;
   dependencies?: Record<string, GivenDependency | undefined>;
 }
@@ -82,6 +86,7 @@ export const policyFields: { [Name in keyof GivenPolicies]-?: Schema<NonNullable
   dependencies: z.record(z.string(), z.optional(dependencySchema), 'an object keyed by dependency name'),
   inTransaction: callback<() => boolean>(),
   drivers: driversSchema,
+  ignoreRequests: requestPatternsSchema,
 };
 
 /** Lays `upper` over `lower`, option by option. */

@@ -1,4 +1,4 @@
-import { MethodHistory } from '../repeat-safety/history.js';
+import { MethodHistory } from '../effects/index.js';
 import { LogLine, methodInLog } from '../support/log-line.js';
 import { logger } from '../support/logger.js';
 

@@ -1,8 +1,7 @@
 import type { Attempt } from '../core/attempt.js';
 import type { Call } from '../core/call.js';
 import type { Method } from '../core/method.js';
-import { readOwnKey } from '../repeat-safety/idempotency-key.js';
-import { MethodInterpreter } from '../repeat-safety/interpreter.js';
+import { MethodInterpreter, readOwnKey } from '../effects/index.js';
 import { type MethodPlan, type MethodSpec, planMethod } from './dependency-settings.js';
 import type { DependencyState } from './dependency.js';
 import { toPartitionKey } from './partitions.js';

@@ -11,8 +11,7 @@ import { observableKind } from '../core/results/observable.js';
 import type { Scope } from '../core/scope.js';
 import { onSubscribe } from '../core/source.js';
 import { scopeStorage } from '../core/storage.js';
-import { historyOf, type MethodHistory } from '../repeat-safety/history.js';
-import { ledgerOf } from '../repeat-safety/ledger.js';
+import { historyOf, logOf, type MethodHistory } from '../effects/index.js';
 import { Replay } from './replay.js';
 import type { StateSet } from './state-set.js';
 
@@ -129,7 +128,7 @@ class Shadow implements Callable, Interpreter {
   }
 
   invoke(attempt: Attempt): void {
-    attempt.ledger = ledgerOf(this.real);
+    attempt.log = logOf(this.real);
   }
 
   ofError(failure: unknown): Failure {
@@ -161,7 +160,7 @@ class Shadow implements Callable, Interpreter {
   private newCall(): Call {
     const { instance, args } = this.real.call;
     const call = new Call(this, instance, args, (_result, sink) => this.replay.playTo(sink));
-    call.ledger = ledgerOf(this.real.call);
+    call.log = logOf(this.real.call);
     return call;
   }
 

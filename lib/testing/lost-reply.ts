@@ -4,7 +4,7 @@ import type { Attempt } from '../core/attempt.js';
 import { isAsyncGenerator } from '../core/results/stream-value.js';
 import { isUndecided, undecidedResult } from '../core/results/undecided-result.js';
 import { readResult } from '../core/results/value-kinds.js';
-import { knownLedger } from '../repeat-safety/ledger.js';
+import { dependencyRequests, hasSentWithKey, rememberFailure } from '../effects/index.js';
 
 /** Lets an attempt's body run to its end unheard, and then fails the attempt with `error`. */
 export function loseReply(attempt: Attempt, error: unknown): void {
@@ -34,8 +34,8 @@ async function* drain(stream: AsyncIterable<unknown>, attempt: Attempt, fail: ()
 
 /** A real reset belongs to a request, whose verb and key decide whether it may be sent again. */
 function blameLastRequest(attempt: Attempt, error: unknown): unknown {
-  const ledger = knownLedger(attempt);
-  const request = ledger?.lastRequest;
-  if (request) ledger.remember(error, { ...classify(error), request });
+  const request = dependencyRequests(attempt).at(-1);
+  const sentWithKey = hasSentWithKey(attempt);
+  if (request || sentWithKey) rememberFailure(attempt, error, { ...classify(error), request, sentWithKey });
   return error;
 }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { withCallContext } from '../context/call-context.js';
 import type { StandIn } from '../core/decorators/ownership.js';
 import type { RetryOptions } from '../policies/retry/index.js';
-import { toKey } from '../repeat-safety/idempotency-key.js';
+import { toKey } from '../effects/index.js';
 
 /** Runs a body once, with no policy. It has a context all the same, since it may count on `currentCall()`. */
 export const runPlainBody: StandIn = (definition, prototype, instance, args) =>

@@ -63,7 +63,7 @@ describe.each(Object.entries(CLIENTS))('what %s really throws', (_, request) => 
     ['a cut body', cutBody, { kind: 'unknown' }],
     ['400', answer(400), { kind: 'answered' }],
     ['404', answer(404), { kind: 'answered' }],
-    ['408', answer(408), { kind: 'refused' }],
+    ['408', answer(408), { kind: 'unknown' }],
     ['429', answer(429, { 'Retry-After': '2' }), { kind: 'busy', retryAfterMs: 2000 }],
     ['500', answer(500), { kind: 'unknown' }],
     ['503', answer(503), { kind: 'unavailable', final: false }],
@@ -95,7 +95,12 @@ describe.each(['axios', 'HttpService', 'got'])('the request that an error of %s 
     ['POST', false],
   ] as const)('%s', async (method, idempotent) => {
     const error = await errorOf(CLIENTS[name]!((await startServer(reset)).url, { method }));
-    expect(classify(new Error('wrapped', { cause: error })).described).toEqual({ idempotent, key: undefined });
+    expect(classify(new Error('wrapped', { cause: error })).described).toEqual({
+      method: expect.stringMatching(new RegExp(method, 'i')),
+      url: expect.stringMatching(/^http:/),
+      idempotent,
+      key: undefined,
+    });
   });
 
   it('a POST that was carried out and redirected to a dead port was not refused', async () => {

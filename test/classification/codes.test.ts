@@ -37,13 +37,14 @@ const CLIENTS: Record<string, Row[]> = {
   ],
   Redis: [
     [{ message: 'LOADING …|OOM …|MISCONF …|NOAUTH …|WRONGPASS …|ERR max number of clients…' }, 'refused'],
-    [{ class: 'ClientOfflineError|ClientClosedError|ConnectionTimeoutError' }, 'refused'],
-    [{ class: 'WatchError' }, 'conflict'],
-    [{ class: 'SocketClosedUnexpectedlyError' }, 'unknown'],
+    [{ message: 'The client is offline|The client is closed' }, 'refused'],
+    [{ message: 'One (or more) of the watched keys has been changed' }, 'conflict'],
+    [{ message: 'Socket closed unexpectedly' }, 'unknown'],
     [{ name: 'MaxRetriesPerRequestError' }, 'unknown'],
     [{ message: 'Connection closed…|Connection is closed…|Command timed out…' }, 'unknown'],
     [{ name: 'ReplyError' }, 'answered'],
-    [{ class: 'SimpleError|BlobError|MultiErrorReply' }, 'answered'],
+    [{ message: 'ERR …|WRONGTYPE …|EXECABORT …|NOSCRIPT …' }, 'answered'],
+    [{ replies: '…', errorIndexes: '…' }, 'answered'],
   ],
   MongoDB: [
     [{ name: 'MongoServerSelectionError|MongooseServerSelectionError|MongoNetworkError' }, 'unknown'],
@@ -75,9 +76,10 @@ const CLIENTS: Record<string, Row[]> = {
     [{ name: 'KnexTimeoutError', message: '…Timeout acquiring a connection…' }, 'refused'],
     [{ name: 'KnexTimeoutError' }, 'unknown'],
     [{ name: 'SequelizeEmptyResultError|SequelizeOptimisticLockError|OptimisticLockError' }, 'answered'],
-    [{ name: 'OptimisticLockVersionMismatchError|UpdateValuesMissingError|InsertValuesMissingError' }, 'answered'],
-    [{ name: 'TypeORMError', message: 'Undefined value encountered…|Empty criteria…' }, 'answered'],
-    [{ class: 'TransactionRollbackError' }, 'answered'],
+    [{ name: 'OptimisticLockVersionMismatchError' }, 'answered'],
+    [{ message: 'Could not find any entity of type …|Cannot perform update query because…' }, 'answered'],
+    [{ message: 'Undefined value encountered…|Empty criteria…' }, 'answered'],
+    [{ name: 'DrizzleError', message: 'Rollback' }, 'answered'],
   ],
   PostgreSQL: [
     [{ code: '40001|40P01|55P03' }, 'conflict'],
@@ -111,24 +113,33 @@ const CLIENTS: Record<string, Row[]> = {
     [{ code: 'ERR_SQLITE_ERROR', message: '…constraint failed…|…datatype mismatch…' }, 'answered'],
   ],
   'HTTP APIs': [
-    [{ name: 'Throttling|ThrottlingException|RequestThrottled|EC2ThrottledException' }, vendor('busy')],
-    [{ name: 'SlowDown|PriorRequestNotComplete|RequestLimitExceeded|TooManyRequestsException' }, vendor('busy')],
-    [{ name: 'RequestTimeout' }, vendor('refused')],
-    [{ name: 'TransactionConflictException' }, vendor('conflict')],
-    [{ name: 'TransactionCanceledException', message: '…[None, TransactionConflict]…' }, vendor('conflict')],
+    [{ $metadata: '…', name: 'Throttling|ThrottlingException|RequestThrottled|EC2ThrottledException' }, vendor('busy')],
+    [
+      { $metadata: '…', name: 'SlowDown|PriorRequestNotComplete|RequestLimitExceeded|TooManyRequestsException' },
+      vendor('busy'),
+    ],
+    [{ $metadata: '…', name: 'RequestTimeout' }, vendor('refused')],
+    [{ $metadata: '…', name: 'TransactionConflictException' }, vendor('conflict')],
+    [
+      { $metadata: '…', name: 'TransactionCanceledException', message: '…[None, TransactionConflict]…' },
+      vendor('conflict'),
+    ],
     [{ type: 'Stripe…', code: 'rate_limit|lock_timeout' }, vendor('busy')],
     [{ code: 'insufficient_quota' }, vendor('busy', true)],
   ],
   SDKs: [
-    [{ class: 'APIUserAbortError|RequestAbortedError' }, 'cancelled'],
-    [{ class: 'APIConnectionTimeoutError' }, TIMED_OUT],
-    [{ class: 'APIConnectionError|StripeConnectionError|ConnectionError' }, SYMPTOM],
+    [{ name: 'RequestAbortedError' }, 'cancelled'],
+    [{ message: 'Request was aborted.' }, 'cancelled'],
+    [{ message: 'Request timed out.|Request to a.test timed out after 8s' }, TIMED_OUT],
+    [{ message: 'Connection error.|Connection to a.test failed…' }, SYMPTOM],
+    [{ name: 'ConnectionError' }, SYMPTOM],
+    [{ type: 'StripeConnectionError' }, SYMPTOM],
     [{ type: 'StripeAPIError', message: 'Invalid JSON…' }, SYMPTOM],
     [{ type: 'StripeSignatureVerificationError' }, 'answered'],
-    [{ class: 'APIError', 'error.type': 'invalid_request…' }, 'answered'],
-    [{ class: 'APIError', 'error.error.type': 'invalid_request…' }, 'answered'],
-    [{ class: 'APIError', 'error.message': '…overloaded…' }, 'unknown'],
-    [{ class: 'APIError', 'error.type': 'error' }, 'unknown'],
+    [{ requestID: '…', 'error.type': 'invalid_request…' }, 'answered'],
+    [{ requestID: '…', 'error.error.type': 'invalid_request…' }, 'answered'],
+    [{ requestID: '…', 'error.message': '…overloaded…' }, 'unknown'],
+    [{ requestID: '…', 'error.type': 'error' }, 'unknown'],
     [{ 'response.status': 200, 'response.errors.0.message': '…no such field…' }, 'answered'],
     [{ name: 'GraphqlResponseError', 'errors.0.type': 'RATE_LIMIT…' }, 'busy'],
     [{ name: 'GraphqlResponseError' }, 'answered'],
@@ -143,7 +154,7 @@ const CLIENTS: Record<string, Row[]> = {
   ],
   validators: [
     [{ name: 'ZodError|$ZodError|ValiError|…ValidationError|…ConstraintError' }, 'answered'],
-    [{ class: 'Array', '0.property': '…email…' }, 'answered'],
+    [{ length: '…', '0.property': '…email…' }, 'answered'],
     [{ name: '…NotFoundError' }, { kind: 'answered', vague: true }],
   ],
 };
@@ -164,7 +175,7 @@ type Field = [path: string, value: string | number];
 function errorWith(fields: Field[]) {
   const error = new Error('failed');
   for (const [path, value] of fields) {
-    const names = path === 'class' ? ['constructor', 'name'] : path.split('.');
+    const names = path.split('.');
     let part: any = error;
     for (const name of names.slice(0, -1)) part = Object.hasOwn(part, name) ? part[name] : (part[name] = {});
     part[names.at(-1)!] = typeof value === 'string' ? value.replaceAll('…', '_more_') : value;

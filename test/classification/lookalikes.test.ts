@@ -29,7 +29,7 @@ describe('an application’s own code, name or message that only resembles a kno
       name,
     ]),
   ])('the %s %s, after a prefix', (field, text) => {
-    expect([text, `App ${text}`].map((value) => isIgnored({ [field]: value }))).toEqual([false, true]);
+    expect([text, `App ${text}`].map((value) => isIgnored({ [field]: value, $metadata: {} }))).toEqual([false, true]);
   });
 
   it.each([
@@ -43,7 +43,10 @@ describe('an application’s own code, name or message that only resembles a kno
       'LimitExceededException',
     ].map((name) => ['name', name]),
   ])('the %s %s, before a suffix', (field, text) => {
-    expect([text, `${text} in app`].map((value) => isIgnored({ [field]: value }))).toEqual([false, true]);
+    expect([text, `${text} in app`].map((value) => isIgnored({ [field]: value, $metadata: {} }))).toEqual([
+      false,
+      true,
+    ]);
   });
 
   it.each([
@@ -53,6 +56,14 @@ describe('an application’s own code, name or message that only resembles a kno
     [{ event: 'connect' }],
     [{ message: 'REFUSED_STREAM' }],
   ])('%j', (fields) => expect(isIgnored(fields)).toBe(true));
+
+  it.each(['ClientClosedError', 'ConnectionTimeoutError', 'WatchError', 'APIUserAbortError', 'ThrottlingException'])(
+    'a class of its own that is called %s',
+    (name) => {
+      const Own = { [name]: class extends Error {} }[name]!;
+      expect(classify(Object.assign(new Own(), { name }))).toEqual({ kind: 'unknown', silent: true });
+    },
+  );
 
   it('a list of errors on something that is no AggregateError', () => {
     expect(classify(error({ errors: [refused()] })).kind).toBe('unknown');

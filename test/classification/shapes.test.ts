@@ -47,7 +47,6 @@ const KINDS = {
     ),
     grpc(14, 'No connection established. Last error'),
     grpc(14, 'Name resolution failed for target'),
-    new HttpException('incomplete', 408),
     new BadGatewayException('wrapped', { cause: refused() }),
     new TypeError('anything', { cause: refused() }),
     error({ driverError: refused() }),
@@ -78,6 +77,7 @@ const KINDS = {
     new AggregateError([refused(), httpError(503)]),
   ],
   unknown: [
+    new HttpException('late', 408),
     ...saying('?', 'Connection terminated unexpectedly', 'Connection closed', 'Connection is closed.'),
     ...saying('Query read timeout', 'Command timed out'),
     ...coded(

@@ -79,7 +79,7 @@ describe('a keyed job that writes to ever new paths', () => {
   it('is stopped before it sends once it reaches the limit', () => {
     withCallContext({ idempotencyKey: 'job' }, () => {
       key(0);
-      (activeScope()!.ledger as any).occurrences.size = 800_000;
+      (activeScope()!.keys as any).occurrences.size = 800_000;
       expect(() => key(1)).toThrow(/800000 different paths.*was not sent.*key of its own/);
     });
   });

@@ -3,8 +3,8 @@ import { describe, expect, it, vi } from 'vitest';
 import { ContextScope } from '../../lib/core/context-scope.js';
 import { Failure } from '../../lib/core/outcome.js';
 import type { Scope } from '../../lib/core/scope.js';
-import { ledgerOf } from '../../lib/repeat-safety/ledger.js';
-import { Write } from '../../lib/repeat-safety/writes.js';
+import { Entry, logOf } from '../../lib/effects/log.js';
+import { SentRequest } from '../../lib/effects/request.js';
 import { systemClock } from '../../lib/support/clock.js';
 import { Timers } from '../../lib/support/timers.js';
 import { advance, fakeClock, never, times } from '../support/time.js';
@@ -50,8 +50,8 @@ describe('a search through many scopes', () => {
 
   it('follows a write exactly through 64 of them, and further up counts it once, as unkeyed', () => {
     const scopes = chainOf(66);
-    times(2, () => new Write(scopes[65]!, 'own').settle({ kind: 'refused' }));
-    const counts = scopes.slice(0, 3).map((scope) => [ledgerOf(scope).writes, ledgerOf(scope).unkeyedWrites]);
+    times(2, () => new Entry(scopes[65]!, { write: true, action: 'POST', target: '' }, 'own').end('undone'));
+    const counts = scopes.slice(0, 3).map((scope) => [logOf(scope).writes.count, logOf(scope).unkeyedWrites.count]);
     expect(counts).toEqual([
       [1, 1],
       [1, 1],
@@ -68,10 +68,15 @@ it.each([
   [{ kind: 'busy' }, 0, 0],
 ] as const)('a write that ends with %j leaves %i effects and %i deliveries', (outcome, effects, deliveries) => {
   const scope = under();
-  const write = new Write(scope, 'none');
-  write.settle({ kind: 'refused' });
-  write.settle(outcome);
-  expect(ledgerOf(scope)).toMatchObject({ writes: effects, unkeyedWrites: deliveries });
+  const write = new SentRequest(
+    scope,
+    { verb: 'POST', origin: '', path: '', idempotent: false, isIgnored: false },
+    'none',
+  );
+  write.revise({ kind: 'refused' });
+  if (outcome) write.revise(outcome);
+  else write.succeed();
+  expect(logOf(scope)).toMatchObject({ writes: { count: effects }, unkeyedWrites: { count: deliveries } });
 });
 
 describe('a scope', () => {

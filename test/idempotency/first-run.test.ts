@@ -6,7 +6,7 @@ import { ContextScope } from '../../lib/core/context-scope.js';
 import { Failure } from '../../lib/core/outcome.js';
 import { activeScope } from '../../lib/core/storage.js';
 import { activeRun, FirstRun } from '../../lib/idempotency/first-run.js';
-import { noteFailure } from '../../lib/repeat-safety/ledger.js';
+import { noteFailure } from '../../lib/effects/index.js';
 import { advance, deferred, fakeClock } from '../support/time.js';
 
 /** The handler, its body and the response can end in any order, which the test chooses. */
@@ -47,6 +47,7 @@ function begin({ isWatched = true, hasFallback = false, releaseWhen = undefined 
     leave: () => subscription.unsubscribe(),
     'hang up': () => response.destroy(),
     '1999 ms': () => advance(1999),
+    '10 ms': () => advance(10),
     '1 ms': () => advance(1),
   } as Record<string, () => unknown>;
 
@@ -96,22 +97,24 @@ describe('the first request with a key', () => {
     ['throw, 500', { hasFallback: true }, 500],
     ['refuse, 503', { isWatched: false }, 503],
     ['start, refuse, 503', {}, 503],
-    ['start, throw', { releaseWhen: always }, 'released'],
-    ['start, time out', { releaseWhen: always }, 'released'],
+    ['start, throw, 10 ms', { releaseWhen: always }, 'released'],
+    ['start, time out, 10 ms', { releaseWhen: always }, 'released'],
     ['start, throw, 500', { releaseWhen: () => false }, 500],
     ['start, leave, throw, 500', { releaseWhen: always }, 500],
     ['start, work, throw, 500, work fails', { releaseWhen: always }, 500],
-    ['start, refuse', wrapped(), 'released'],
+    ['start, refuse, 10 ms', wrapped(), 'released'],
     ['start, throw, 500', wrapped(), 500],
     ['start, refuse, 503', { ...wrapped(), isWatched: false }, 503],
     ['start, start beneath a wrapper, refuse, 503', wrapped(), 503],
     ['start, start beneath a wrapper, time out, 504', { ...wrapped(), releaseWhen: always }, 504],
-    ['start, start beneath a wrapper, throw', { ...wrapped(), releaseWhen: always }, 'released'],
+    ['start, start beneath a wrapper, throw, 10 ms', { ...wrapped(), releaseWhen: always }, 'released'],
   ])('%s (%j) leaves %j', async (script, options, ending) => {
     const { play, inside } = begin(options);
     expect(await play(script)).toEqual([ending]);
     await advance();
-    expect([vi.getTimerCount(), inside.scope.live]).toEqual([0, false]);
+    expect(vi.getTimerCount()).toBe(0);
+    await advance(30_000);
+    expect(inside.scope.live).toBe(false);
   });
 
   it.each([

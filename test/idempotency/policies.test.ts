@@ -178,14 +178,19 @@ describe.each(SETUPS)('@Idempotent with policies, on $platform with the $store s
     expect(await post(`${url}/guarded`)).toMatchObject({ status: 201, replayed: false });
   });
 
-  it('keeps the key once the handler or its fallback has run, though a circuit refused', async () => {
+  it('keeps the key once its fallback has run, though a circuit refused', async () => {
     const { state, url, registry } = await routes();
     registry.get('bank').breaker.forceOpen();
-    for (const path of ['nested', 'backup']) {
-      await post(`${url}/${path}`);
-      expect((await post(`${url}/${path}`)).replayed).toBe(true);
-    }
-    expect(state).toEqual({ runs: 1, fallbacks: 1 });
+    await post(`${url}/backup`);
+    expect([(await post(`${url}/backup`)).replayed, state.fallbacks]).toEqual([true, 1]);
+  });
+
+  it('runs the handler again if its first step met an open circuit', async () => {
+    const { state, url, registry } = await routes();
+    registry.get('bank').breaker.forceOpen();
+    expect((await post(`${url}/nested`)).status).toBe(503);
+    registry.get('bank').breaker.reset();
+    expect([await postWhenFree(`${url}/nested`), state.runs]).toMatchObject([{ status: 201, replayed: false }, 2]);
   });
 
   it('gives a retrying breakwaterFetch the one result, after a 504 and a 409', async () => {

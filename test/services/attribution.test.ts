@@ -4,7 +4,7 @@ import { BadGatewayException } from '@nestjs/common';
 import { currentCall, definePolicy, detached, outboundHeaders, withCallContext } from 'nestjs-breakwater';
 import { tap } from 'rxjs';
 import { describe, expect, it } from 'vitest';
-import { isBlameless } from '../../lib/repeat-safety/blame.js';
+import { isBlameless } from '../../lib/effects/blame.js';
 import { connectionReset, httpError, refused } from '../support/errors.js';
 import { ourLogs } from '../support/logs.js';
 import { subject } from '../support/subject.js';
@@ -69,7 +69,12 @@ describe('the meaning of an error, in the light of what was sent', () => {
     'a bug after a 429': [after(429, new TypeError()), 'bug'],
     'a vague failure of transport after a 429': [after(429, new TypeError('terminated')), 'busy', READ],
     'a clear one': [after(429, refused()), 'refused'],
-    'a vendor’s code on a 400': [after(400, error({ name: 'SlowDown', status: 400 })), 'busy', READ, { final: false }],
+    'a vendor’s code on a 400': [
+      after(400, error({ name: 'SlowDown', $metadata: { httpStatusCode: 400 } })),
+      'busy',
+      READ,
+      { final: false },
+    ],
     'one that forbids a retry': [
       after(429, error({ code: 'insufficient_quota', status: 429 })),
       'busy',
@@ -77,7 +82,7 @@ describe('the meaning of an error, in the light of what was sent', () => {
       { final: true },
     ],
     'one whose response does': [
-      after(400, error({ name: 'SlowDown', status: 400 }), NO_RETRY),
+      after(400, error({ name: 'SlowDown', $metadata: { httpStatusCode: 400 } }), NO_RETRY),
       'busy',
       READ,
       { final: true },
@@ -116,7 +121,7 @@ describe('the meaning of an error, in the light of what was sent', () => {
         answer(408);
         throw silent();
       },
-      'refused',
+      'unknown',
       WRITE,
       { blameless: true },
     ],
@@ -334,22 +339,15 @@ describe('a write that no adapter sent', () => {
   });
 
   const read = () => currentCall()!.idempotencyKey;
+  const withKey = (send: () => unknown) => currentCall()!.sendWithKey(send);
 
   it.each([
-    ['one write for each reading of the key', true, ({ send }) => times(2, () => (read(), send('POST').answer(200)))],
-    [
-      'a write that is sent until it succeeds',
-      true,
-      ({ send }) => (read(), send('POST').answer(500), send('POST').answer(200)),
-    ],
-    ['a read in between', true, ({ send }) => (read(), send('GET').answer(200), send('POST').answer(200))],
-    ['a second write after it', false, ({ send }) => (read(), times(2, () => send('POST').answer(200)))],
-    ['a write elsewhere', false, ({ send }) => (read(), send('POST').answer(500), send('POST', '/b').answer(200))],
-    [
-      'a second after one with the key as its header',
-      false,
-      ({ send }) => (send('POST', '/', read()).answer(200), send('POST', '/b')),
-    ],
+    ['a write after the key was read', false, ({ send }) => (read(), send('POST').answer(200))],
+    ['a write in sendWithKey', true, ({ send }) => withKey(() => send('POST').answer(200))],
+    ['two writes in it', true, ({ send }) => withKey(() => times(2, () => send('POST').answer(200)))],
+    ['a write after it', false, ({ send }) => (withKey(ignore), send('POST').answer(200))],
+    ['a write with the key as its header', true, ({ send }) => send('POST', '/', read()).answer(200)],
+    ['a second after that one', false, ({ send }) => (send('POST', '/', read()).answer(200), send('POST', '/b'))],
     [
       'the header of outboundHeaders',
       true,
@@ -365,7 +363,7 @@ describe('a write that no adapter sent', () => {
   ])('makes a 409 on its retry a race with the first try, after %s', async (_, isInDoubt, reason) => {
     const { run, withheld } = await scene();
     const first = isInDoubt ? connectionReset : refused;
-    const work = () => raise(read() && currentCall()!.attempt === 1 ? first() : httpError(409));
+    const work = () => withKey(() => raise(currentCall()!.attempt === 1 ? first() : httpError(409)));
     await settle(run(work, { retry: { idempotencyKey: true } }));
     expect(withheld()[0]).toBe(reason);
   });
@@ -412,7 +410,7 @@ describe('a keyed write that is retried', () => {
       for (const key of isRetry() ? second : first) announce(key, { key }).exchange.fail({}, { kind });
       if (!isRetry()) throw refused();
     }
-    expect((await settle(run(work, { retry: true }))).state).toBe(isSent ? 'resolved' : 'rejected');
+    expect((await settle(run(work, keyed()))).state).toBe(isSent ? 'resolved' : 'rejected');
   });
 
   it.each([
@@ -482,7 +480,7 @@ describe('a keyed write that is retried', () => {
       expect(results).toEqual([false, false, true, true]);
     });
 
-    it('stops any write there from a context that its method left behind, and then suspects the method', async () => {
+    it('stops any write there from a context that its method left behind, and suspects no one afterwards', async () => {
       const { run, nested, isSent } = await owing();
       const [own, foreign]: any[] = await Promise.all(
         [run, nested].map((call) => call(() => AsyncResource.bind(isSent), keyed())),
@@ -494,7 +492,7 @@ describe('a keyed write that is retried', () => {
         await run(() => isSent('payload'), keyed('a')),
       ];
       await advance(100);
-      expect(results).toEqual([true, false, false, false]);
+      expect(results).toEqual([true, false, true, true]);
     });
 
     it.each([
@@ -528,13 +526,9 @@ describe('a method whose writes may run in other calls’ contexts', () => {
     return { ...tools, reads, write, stray, reasonFor };
   }
 
-  it('is suspected for ten minutes once it has succeeded with no request, beside a stray write', async () => {
+  it('is retried after it has returned early beside another method’s background write', async () => {
     const { run, stray, reasonFor } = await writer();
-    await run(ignore);
-    expect(await reasonFor(ignore)).toBe('attempts');
     await run(() => stray());
-    await advance(599_999);
-    expect(await reasonFor(ignore)).toBe('crossed-context');
     await advance(1);
     expect(await reasonFor(ignore)).toBe('attempts');
   });
@@ -588,8 +582,8 @@ it.each([
 ])(
   'a timeout of 100 ms that is %i late, of a request sent at %s, is this process’s fault: %s',
   (lateMs, sentAt, isOurs) => {
-    const ledger = { pending: sentAt === undefined ? undefined : [{ sentAt }, {}] };
-    const attempt: any = { ledger, call: { args: [], now: () => 100 + lateMs } };
+    const pending = (sentAt === undefined ? [] : [sentAt, undefined]).map((at) => ({ line: {}, sentAt: at }));
+    const attempt: any = { log: { pending, requests: [] }, call: { args: [], now: () => 100 + lateMs } };
     const expired = { expiresAt: 100, ms: 100, lateMs, source: 'declared', depth: 0 } as const;
     expect(isBlameless(attempt, { kind: 'unknown', expired }, undefined)).toBe(isOurs);
   },

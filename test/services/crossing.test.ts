@@ -27,13 +27,14 @@ async function startBank(isLost: (hit: number) => boolean) {
   const charged: number[] = [];
   const receipts = new Map<unknown, string>();
   const server = await startServer((response, { method, path, headers, body, number }) => {
-    if (method === 'GET') return response.writeHead(path === '/receipt' && isLost(number) ? 503 : 200).end('{}');
+    if (method === 'GET') return response.writeHead(path.endsWith('/receipt') && isLost(number) ? 503 : 200).end('{}');
     const key = headers['idempotency-key'] ?? number;
     if (!receipts.has(key)) charged.push(JSON.parse(body).order);
     if (!receipts.has(key)) receipts.set(key, body);
     return response.writeHead(isLost(number) ? 503 : 201).end(receipts.get(key));
   });
-  return { ...server, charged };
+  // A port may come again, and the library would take the equal payloads of two runs for ones that operations share.
+  return { url: `${server.url}/${crypto.randomUUID()}`, charged };
 }
 
 const http = breakwaterAxios(axios.create({ proxy: false }));
@@ -59,6 +60,8 @@ const BODIES: Record<string, (limit: Limit, url: string, order: number) => Promi
   'more work after the write': (limit, url, order) =>
     limit(() => post(breakwaterFetch, url, order)).finally(() => sleep(1)),
 };
+
+const wasStopped = (result: any) => /was not (sent|retried)/.test(result.reason?.message);
 
 function shop(idempotencyKey: any, body: (order: number) => Promise<number>) {
   @Injectable()
@@ -88,6 +91,8 @@ describe.each(Object.entries(LIMITERS))('requests that %s runs in other calls’
           arrivals.map((ms, order) => sleep(ms).then(() => service.charge(order))),
         );
         expect(bank.charged, 'charged twice').toEqual([...new Set(bank.charged)]);
+        const lost = results.filter((result, order) => !bank.charged.includes(order) && !wasStopped(result));
+        expect([lost, bank.charged.length > 0], 'neither charged nor stopped by a guard').toEqual([[], true]);
         const paid = results.flatMap((result, order) => (result.status === 'fulfilled' ? [[order, result.value]] : []));
         expect(
           paid.filter(([order, receipt]) => order !== receipt),

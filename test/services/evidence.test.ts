@@ -160,7 +160,7 @@ describe('an error that is thrown after a request', () => {
   it.each([
     [429, new Error('?'), 'busy'],
     [404, new Error('?'), 'answered'],
-    [408, new BadGatewayException(), 'refused'],
+    [408, new BadGatewayException(), 'unknown'],
     [404, new BadGatewayException(), 'unknown'],
     [200, new BadGatewayException(), 'unknown'],
     [503, new SyntaxError('Unexpected token <'), 'unavailable'],

@@ -30,7 +30,7 @@ class Payments {
     return work();
   }
 
-  @Retry('shop')
+  @Retry('shop', { idempotencyKey: true })
   async outer(work: () => unknown) {
     return work();
   }
@@ -116,13 +116,16 @@ describe('a generated key', () => {
 
   it('is the same on each attempt of an outer call, through any depth', async () => {
     const service = await setUp();
-    const keys = await perAttempt(service.outer.bind(service), () => service.plain(() => service.generated()));
+    const keys = await perAttempt(service.idempotentOuter.bind(service), () =>
+      service.plain(() => service.generated()),
+    );
     expect(keys).toEqual([expect.any(String), keys[0], keys[0]]);
   });
 
   it('counts as no key for an outer call that makes several, whose order a repeat may change', async () => {
     const service = await setUp();
     const twice = () => Promise.all([service.generated(), service.generated()]);
+    expect(await perAttempt(service.outer.bind(service), () => service.generated())).toHaveLength(3);
     expect(await perAttempt(service.outer.bind(service), twice)).toHaveLength(1);
 
     const [first, ...later] = await perAttempt(service.idempotentOuter.bind(service), twice);

@@ -3,8 +3,8 @@ import axios from 'axios';
 import { breakwaterAxios, breakwaterFetch, currentCall, withCallContext } from 'nestjs-breakwater';
 import { describe, expect, it, vi } from 'vitest';
 import { activeScope } from '../../lib/core/storage.js';
-import { knownLedger } from '../../lib/repeat-safety/ledger.js';
-import { isAnyPayloadOwed } from '../../lib/repeat-safety/payloads.js';
+import { knownLog } from '../../lib/effects/log.js';
+import { isAnyPayloadOwed, requestsOf } from '../../lib/effects/index.js';
 import { refused } from '../support/errors.js';
 import { subject } from '../support/subject.js';
 import { advance, never, settle, sleep, track } from '../support/time.js';
@@ -48,7 +48,7 @@ describe('a nested call that timed out', () => {
     let ledger: any;
     const work = async () => {
       const request = send('GET');
-      ledger = knownLedger(activeScope());
+      ledger = knownLog(activeScope());
       await sleep(20);
       end(request);
     };
@@ -68,29 +68,24 @@ it.each([
   for (const idempotencyKey of [undefined, 'job']) {
     await withCallContext({ idempotencyKey }, async () => {
       await run('inner', { retry }, () => announce('a', { key }).exchange.succeed());
-      expect(knownLedger(activeScope())?.writes ?? 0).toBe(writes);
+      expect(knownLog(activeScope())?.writes.count ?? 0).toBe(writes);
     });
   }
 });
 
-it.each([
-  [true, 'attempts'],
-  [false, 'not-idempotent'],
-])(
-  'a key that a nested call reads vouches for its caller only if it is the caller’s (%s)',
-  async (isCallers, reason) => {
-    const { run, lastReason } = await scene();
-    const inner = () => run('inner', { retry: { idempotencyKey: !isCallers } }, () => currentCall()!.idempotencyKey);
-    expect(await lastReason(() => inner().then(() => Promise.reject(new Error())), { idempotencyKey: true })).toBe(
-      reason,
-    );
-  },
-);
-
-it('a key that is inherited and read makes the nested call safe to repeat', async () => {
+it('reading a key vouches for nothing', async () => {
   const { lastReason } = await scene();
   const work = () => Promise.reject(new Error(currentCall()!.idempotencyKey));
-  expect(await withCallContext({ idempotencyKey: 'job' }, () => lastReason(work))).toBe('attempts');
+  expect(await lastReason(work, { idempotencyKey: true })).toBe('not-idempotent');
+});
+
+it.each([
+  [{ idempotencyKey: true }, 'attempts'],
+  [{}, 'unkeyed-write'],
+])('a failure in sendWithKey, in a job with a key and under %j, ends with %s', async (retry, reason) => {
+  const { lastReason } = await scene();
+  const work = () => currentCall()!.sendWithKey((key) => Promise.reject(new Error(key)));
+  expect(await withCallContext({ idempotencyKey: 'job' }, () => lastReason(work, retry))).toBe(reason);
 });
 
 it('a straggler of an attempt that was retried belongs to it, and may not write without a key', async () => {
@@ -134,10 +129,10 @@ it.each([
   [{ baseURL: 'http://a.test/v1', url: 'http://b.test/x' }, 'http://b.test', '/x'],
   [{ url: 'http://b.test/x' }, 'http://b.test', '/x'],
   [{ url: 'http://[' }, '', 'http://['],
-])('a read of axios with %j is known by where it goes', (config, origin, path) =>
-  withCallContext({}, async () => {
+])('a read of axios with %j is known by where it goes', async (config, origin, path) =>
+  (await scene()).run('dep', {}, async () => {
     const adapter = async (sent: any) => ({ status: 200, statusText: '', headers: {}, data: '', config: sent });
     await breakwaterAxios(axios.create({ adapter })).request(config);
-    expect(knownLedger(activeScope())?.lastRequest?.line).toEqual({ verb: 'GET', origin, path, idempotent: true });
+    expect(requestsOf(activeScope()!)[0]!.line).toMatchObject({ verb: 'GET', origin, path, idempotent: true });
   }),
 );

@@ -90,7 +90,7 @@ describe.each(Object.entries(ADAPTERS))('%s', (_, send) => {
     for (let i = 0; i < 2; i++) await errorOf(call(() => send(server.url, POST)));
     expect(server.hits).toHaveLength(2);
     expect(ourLogs()).toEqual([
-      expect.stringMatching(/Client\.promise.*write without an idempotency key.*idempotencyKey/),
+      expect.stringMatching(/Client\.promise.*write \(POST http:[/\d.:]+\) without an idempotency key.*idempotencyKey/),
       expect.stringMatching(/Client\.promise.*did not fall back.*idempotent: true on its @Retry/),
     ]);
   });
@@ -226,7 +226,7 @@ describe.each(Object.entries(ADAPTERS))('%s', (_, send) => {
   it('stops a retry whose own key is new on each attempt, as an SDK’s is', async () => {
     const server = await bank();
     const work = () => send(server.url, { ...POST, headers: { 'idempotency-key': crypto.randomUUID() } });
-    const error = await errorOf((await retrying()).call(work));
+    const error = await errorOf((await retrying({ idempotencyKey: true })).call(work));
     expect([server.charges.size, error.message]).toEqual([1, expect.stringMatching(/fetch failed|ECONNRESET/)]);
     expect(ourLogs()).toEqual([expect.stringContaining('Idempotency-Key changed between attempts')]);
   });

@@ -4,7 +4,7 @@ import { describe, expect, it, vi } from 'vitest';
 import { Failure } from '../../lib/core/outcome.js';
 import { Runtime } from '../../lib/core/runtime.js';
 import { activeScope, scopeStorage } from '../../lib/core/storage.js';
-import { knownLedger } from '../../lib/repeat-safety/ledger.js';
+import { knownLog } from '../../lib/effects/log.js';
 import { InboundGate } from '../../lib/transports/inbound/gate.js';
 import { receiveHttp } from '../../lib/transports/inbound/http.js';
 import { signalFor } from '../../lib/transports/outbound/exchange.js';
@@ -100,9 +100,11 @@ describe('the scope of an HTTP request', () => {
   it('notes its writes, and not its reads', () => {
     const { scope, inside } = receive();
     const { send } = scriptedWire();
-    expect([inside(() => send('GET').sent), inside(() => send('POST').sent.keyed), knownLedger(scope)?.writes]).toEqual(
-      [undefined, false, 1],
-    );
+    expect([
+      inside(() => send('GET').sent),
+      inside(() => send('POST').sent.keyed),
+      knownLog(scope)?.writes.count,
+    ]).toEqual([undefined, false, 1]);
   });
 });
 
@@ -141,12 +143,12 @@ describe('the key of a nested call', () => {
     expect([again, new Set([...first, ...other]).size]).toEqual([first, 6]);
   });
 
-  it('is that of its caller, if it has none, and reading it there vouches for the caller’s attempt', async () => {
+  it('is that of its caller, if it has none, on each attempt', async () => {
     const { registry } = await subject('execute', {});
     const seen: unknown[] = [];
     const inner = () => registry.execute('inner', ({ idempotencyKey }) => Promise.resolve(seen.push(idempotencyKey)));
     const outer = () => inner().then(() => Promise.reject(new Error('unknown')));
-    await settle(registry.execute('outer', outer, { retry: { idempotencyKey: () => 7n } }));
+    await settle(registry.execute('outer', outer, { retry: { idempotencyKey: () => 7n, idempotent: true } }));
     expect(seen).toEqual(times(3, () => '7'));
   });
 });
@@ -175,7 +177,7 @@ it.each([
     const { sent, fail } = scriptedWire().send('POST');
     if (!hasLeft) sent.sentAt = undefined;
     fail(new TypeError());
-    expect(knownLedger(activeScope())?.writes).toBe(writes);
+    expect(knownLog(activeScope())?.writes.count).toBe(writes);
   });
 });
 
@@ -215,7 +217,7 @@ describe('a request that an adapter announced', () => {
       send('POST').answer(status);
       if (kind) exchange.fail({}, { kind });
       else exchange.succeed();
-      expect(knownLedger(activeScope())?.writes).toBe(writes);
+      expect(knownLog(activeScope())?.writes.count).toBe(writes);
     });
   });
 });

@@ -1,10 +1,10 @@
 import axios, { type AxiosInstance } from 'axios';
-import { breakwaterAxios, breakwaterFetch, currentCall, outboundHeaders } from 'nestjs-breakwater';
+import { breakwaterAxios, breakwaterFetch, currentCall, detached, outboundHeaders } from 'nestjs-breakwater';
 import { describe, expect, it, vi } from 'vitest';
 import { refused } from '../support/errors.js';
 import { answer, type Hit, type Reply, reset, startServer } from '../support/server.js';
 import { liveSubject } from '../support/subject.js';
-import { deferred, errorOf, times } from '../support/time.js';
+import { deferred, errorOf } from '../support/time.js';
 
 const adapted = () => breakwaterAxios(axios.create({ proxy: false }));
 
@@ -114,6 +114,7 @@ describe('a write that the method sends again', () => {
     for (const body of bodies) await send(url, body).catch(() => undefined);
   };
   const opaque = () => new Blob(['a']);
+  const same = (count: number) => Array(count).fill(opaque());
 
   it.each<[string, Reply[], () => unknown[], number[]]>([
     ['after a 429', [answer(429)], () => ['a', 'a', 'a'], [0, 0, 2]],
@@ -123,12 +124,13 @@ describe('a write that the method sends again', () => {
     ['until the first has ended', [reset, answer(409), answer(409)], () => ['a', 'a', 'a', 'a'], [0, 0, 0, 0]],
     ['after another write', [reset], () => ['a', 'b', 'a'], [0, 1, 0]],
     ['after an answer, which may be stored', [answer(402)], () => ['a', 'a'], [0, 1]],
-    ['with a body that cannot be compared, after a 401', [answer(401)], () => [opaque(), opaque()], [0, 0]],
+    ['with a body that cannot be compared, after a 401', [answer(401)], () => [opaque(), opaque()], [0, 1]],
+    ['with the very same Blob, after a 401', [answer(401)], () => same(2), [0, 0]],
     ['after an answer to its resend', [answer(429), answer(402)], () => ['a', 'a', 'a'], [0, 0, 2]],
-    ['with such a body, after a second 401', [answer(401), answer(401)], () => times(3, opaque), [0, 0, 0]],
-    ['with such a body, after its resend was lost', [answer(401), reset], () => times(3, opaque), [0, 0, 2]],
-    ['with such a body, after its resend was answered', [answer(401), answer(400)], () => times(3, opaque), [0, 0, 2]],
-    ['with such a body, after a lost reply', [reset], () => [opaque(), opaque()], [0, 1]],
+    ['with such a body, after a second 401', [answer(401), answer(401)], () => same(3), [0, 0, 0]],
+    ['with such a body, after its resend was lost', [answer(401), reset], () => same(3), [0, 0, 0]],
+    ['with such a body, after its resend was answered', [answer(401), answer(400)], () => same(3), [0, 0, 2]],
+    ['with another Blob, after a lost reply', [reset], () => [opaque(), opaque()], [0, 1]],
   ])('has the right key %s', async (_, failures, bodies, expected) => {
     const server = await startServer(...failures, answer(201));
     await (
@@ -140,6 +142,7 @@ describe('a write that the method sends again', () => {
   it.each<[string, Reply, () => unknown[], boolean]>([
     ['a changed body after a 401', answer(401), () => ['at 1', 'at 2'], false],
     ['a body that cannot be compared after a 429', answer(429), () => [opaque(), opaque()], false],
+    ['a body that cannot be compared after a 401', answer(401), () => [opaque(), opaque()], false],
     ['another write before the resend of a 401', answer(401), () => ['a', 'b', 'a'], true],
     ['another write after a 429', answer(429), () => ['a', 'b'], true],
     ['a body that cannot be compared after a lost reply', reset, () => [opaque(), opaque()], true],
@@ -153,16 +156,19 @@ describe('a write that the method sends again', () => {
   it('keeps the key of outboundHeaders after a 401, and not that of a write beside it', async () => {
     const { url, charged } = await bank();
     const call = await keyed();
-    const headersOf = (authorization: string) => ({ ...outboundHeaders({ method: 'POST', url }), authorization });
+    const headersOf = (body: string, authorization: string) => ({
+      ...outboundHeaders({ method: 'POST', url, body }),
+      authorization,
+    });
     const post = (body: string, headers: Record<string, string>) => fetch(url, { method: 'POST', body, headers });
 
     await call(async () => {
-      const [first, second] = [headersOf('new'), headersOf('old')];
+      const [first, second] = [headersOf('a', 'new'), headersOf('b', 'old')];
       await post('b', second);
       await post('a', first);
-      await post('b', headersOf('new'));
+      await post('b', headersOf('b', 'new'));
     });
-    await call(() => post('a', headersOf('new')).then(() => post('b', headersOf('new'))));
+    await call(() => post('a', headersOf('a', 'new')).then(() => post('b', headersOf('b', 'new'))));
     expect(charged()).toEqual(['a', 'b']);
   });
 
@@ -177,13 +183,15 @@ describe('a write that the method sends again', () => {
   });
 });
 
-it('background work of a job that has failed does not take the key of a write of its redelivery', async () => {
+it('detached work of a job that has failed does not take the key of a write of its redelivery', async () => {
   const { url, charged } = await bank();
   const [call, failed] = [await keyed(), deferred()];
   const report = (body: string) => breakwaterFetch(url, { method: 'POST', body, headers: { authorization: 'new' } });
   let background!: Promise<unknown>;
 
-  await errorOf(call(() => ((background = failed.promise.then(() => report('failed'))), JSON.parse('{'))));
+  await errorOf(
+    call(() => ((background = detached(() => failed.promise.then(() => report('failed')))), JSON.parse('{'))),
+  );
   failed.resolve();
   await background;
   await call(() => report('paid'));

@@ -1,14 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { activeScope } from '../../lib/core/storage.js';
 import { guardOutsideCalls, openExchange } from '../../lib/transports/outbound/exchange.js';
-import { lineOf, recordError, recordRequest, recordResponse } from '../../lib/transports/wire/wire-request.js';
+import { recordError, recordRequest, recordResponse } from '../../lib/sources/http/wire-request.js';
 
 /** A dependency whose requests are reported as a client's are, in an order that sockets could not be made to keep. */
 export function scriptedWire() {
   const origin = `http://${randomUUID()}.test`;
 
   function send(verb: string, path = '/', key?: string) {
-    const sent = recordRequest({ verb, line: () => lineOf(verb, origin, path), key: () => key });
+    const sent = recordRequest({ verb, address: () => ({ origin, path, query: '' }), header: () => key });
     sent?.noteSent();
     return {
       sent: sent!,

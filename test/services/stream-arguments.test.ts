@@ -2,7 +2,7 @@ import { IncomingMessage } from 'node:http';
 import { Socket } from 'node:net';
 import { PassThrough, Readable } from 'node:stream';
 import { describe, expect, it } from 'vitest';
-import { isBrokenOff, isSpent, isStarved, streamsIn } from '../../lib/repeat-safety/streams.js';
+import { isBrokenOff, isSpent, isStarved, streamsIn } from '../../lib/effects/streams.js';
 import { times } from '../support/time.js';
 
 const stream = new PassThrough();

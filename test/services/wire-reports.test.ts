@@ -2,10 +2,16 @@ import { channel } from 'node:diagnostics_channel';
 import { EventEmitter } from 'node:events';
 import { Readable } from 'node:stream';
 import axios from 'axios';
-import { breakwaterAxios, breakwaterFetch, outboundHeaders, withCallContext } from 'nestjs-breakwater';
+import {
+  breakwaterAxios,
+  breakwaterFetch,
+  type DependencyRegistry,
+  outboundHeaders,
+  withCallContext,
+} from 'nestjs-breakwater';
 import { beforeEach, describe, expect, it, vi } from 'vitest';
 import { activeScope } from '../../lib/core/storage.js';
-import { ledgerOf } from '../../lib/repeat-safety/ledger.js';
+import { logOf, requestsOf } from '../../lib/effects/index.js';
 import { boot } from '../support/app.js';
 import { connectionReset } from '../support/errors.js';
 import { ourLogs } from '../support/logs.js';
@@ -13,11 +19,20 @@ import { fakeClock } from '../support/time.js';
 
 // What Node and undici publish, in orders and states that real sockets reach only by chance.
 const publish = (name: string, message: object) => channel(name).publish(message);
-const inContext = <T>(work: (ledger: ReturnType<typeof ledgerOf>) => T) =>
-  withCallContext({ idempotencyKey: 'k' }, () => work(ledgerOf(activeScope()!)));
+const viewOf = (attempt: any) => ({
+  log: logOf(attempt),
+  get lastRequest() {
+    return requestsOf(attempt).at(-1);
+  },
+});
+
+let registry: DependencyRegistry;
+beforeEach(async () => void ({ registry } = await boot({})));
+
+const inContext = <T>(work: (seen: ReturnType<typeof viewOf>) => T) =>
+  withCallContext({ idempotencyKey: 'k' }, () => registry.execute('dep', async () => work(viewOf(activeScope()))));
 
 describe('a request of undici', () => {
-  beforeEach(async () => void (await boot({})));
   function create(fields: object = {}) {
     const request = { method: 'POST', origin: 'http://a.test', path: '/pay?x=1', headers: [], ...fields };
     publish('undici:request:create', { request });
@@ -28,9 +43,9 @@ describe('a request of undici', () => {
     [{}, 'POST', 'http://a.test', '/pay'],
     [{ method: 'get', origin: new URL('https://b.test:8/x') }, 'GET', 'https://b.test:8', '/pay'],
     [{ path: 'http://behind.test/order?x' }, 'POST', 'http://behind.test', '/order'],
-    [{ path: '*' }, 'POST', 'http://a.test', '*'],
-  ])('is known by its verb, origin and path, case %#', (fields, verb, origin, path) => {
-    expect(inContext((ledger) => (create(fields), ledger.lastRequest?.line))).toMatchObject({ verb, origin, path });
+    [{ path: '*' }, 'POST', 'http://a.test', '/*'],
+  ])('is known by its verb, origin and path, case %#', async (fields, verb, origin, path) => {
+    expect(await inContext((seen) => (create(fields), seen.lastRequest?.line))).toMatchObject({ verb, origin, path });
   });
 
   it.each([
@@ -39,14 +54,14 @@ describe('a request of undici', () => {
     ['x-idempotency-key: k\r\n', false],
     [[Buffer.from('Idempotency-Key'), Buffer.from('k')], true],
     [['x-name', 'idempotency-key', 'k', 'v'], false],
-  ])('has its key read from text or a list, case %#', (headers, keyed) => {
-    expect(inContext((ledger) => (create({ headers }), ledger.lastRequest?.keyed))).toBe(keyed);
+  ])('has its key read from text or a list, case %#', async (headers, keyed) => {
+    expect(await inContext((seen) => (create({ headers }), seen.lastRequest?.keyed))).toBe(keyed);
   });
 
   it('waits for its body while its socket is empty, and then receives until its trailers', () =>
-    inContext((ledger) => {
+    inContext((seen) => {
       const [tell, socket] = [create(), { writableLength: 0 }];
-      const progress = ledger.lastRequest!.progress!;
+      const progress = seen.lastRequest!.progress!;
       const steps = [
         () => undefined,
         () => tell('client:sendHeaders', { headers: 'POST /pay HTTP/1.1', socket }),
@@ -57,34 +72,34 @@ describe('a request of undici', () => {
         () => tell('request:trailers'),
       ];
       const states = steps.map((step) => (step(), `${+progress.isWaitingForBody()}${+progress.isReceiving()}`));
-      expect([states.join(' '), ledger.lastRequest!.sentAt]).toEqual(['00 10 00 00 00 01 00', expect.any(Number)]);
+      expect([states.join(' '), seen.lastRequest!.sentAt]).toEqual(['00 10 00 00 00 01 00', expect.any(Number)]);
     }));
 
   it.each([true, false])('over HTTP/2 is followed on the stream that opens at once (%s), and no other', (isAtOnce) =>
-    inContext(async (ledger) => {
+    inContext(async (seen) => {
       create()('client:sendHeaders', { headers: ':method: POST', socket: { writableLength: 0 } });
       if (!isAtOnce) await Promise.resolve();
       [0, 1].forEach((writableLength) => publish('http2.client.stream.created', { stream: { writableLength } }));
-      expect(ledger.lastRequest!.progress!.isWaitingForBody()).toBe(isAtOnce);
+      expect(seen.lastRequest!.progress!.isWaitingForBody()).toBe(isAtOnce);
     }),
   );
 
   it.each([0, 1])('that fails with %i bytes unsent is not judged by its emptied socket', (writableLength) =>
-    inContext((ledger) => {
+    inContext((seen) => {
       const [tell, socket] = [create(), { writableLength }];
       tell('client:sendHeaders', { headers: 'POST /', socket });
       tell('request:error', { error: connectionReset() });
       socket.writableLength = 0;
-      expect(ledger.lastRequest!.progress!.isWaitingForBody()).toBe(writableLength === 0);
+      expect(seen.lastRequest!.progress!.isWaitingForBody()).toBe(writableLength === 0);
     }),
   );
 
   it('that fails in its body is in doubt, and stops receiving a moment later', () =>
-    inContext(async (ledger) => {
+    inContext(async (seen) => {
       const tell = create();
       tell('request:headers', { response: { statusCode: 200, headers: {} } });
       tell('request:error', { error: new TypeError() });
-      const { outcome, progress } = ledger.lastRequest!;
+      const { outcome, progress } = seen.lastRequest!;
       expect([outcome?.kind, progress!.isReceiving(), await 0, progress!.isReceiving()]).toEqual([
         'unknown',
         true,
@@ -110,7 +125,6 @@ describe('a request of undici', () => {
 });
 
 describe('a request of node:http', () => {
-  beforeEach(async () => void (await boot({})));
   function requestWith(headers: Record<string, string> = {}, fields = {}) {
     const state = { writableEnded: false, writableLength: 0, socket: { connecting: false }, ...fields };
     const line = { method: 'POST', protocol: 'https:', host: 'a.test', path: '/pay' };
@@ -126,19 +140,19 @@ describe('a request of node:http', () => {
     [{ socket: { connecting: true } }, false],
     [{ socket: null }, false],
   ])('with %j is waiting for its body: %s', (fields, isWaiting) =>
-    inContext((ledger) => {
+    inContext((seen) => {
       start(requestWith({}, fields));
-      expect(ledger.lastRequest!.progress!.isWaitingForBody()).toBe(isWaiting);
+      expect(seen.lastRequest!.progress!.isWaitingForBody()).toBe(isWaiting);
     }),
   );
 
   it('is followed once, from its leave to send to its close', () =>
-    inContext((ledger) => {
+    inContext((seen) => {
       const request = requestWith({ expect: '100-continue', host: 'b.test:8', 'idempotency-key': ' k ' });
       [request, request].forEach(start);
-      const sent = ledger.lastRequest!;
+      const sent = seen.lastRequest!;
       const progress = sent.progress!;
-      expect([ledger.writes, sent.line.origin, sent.keyed, sent.sentAt]).toEqual([
+      expect([seen.log.writes.count, sent.line.origin, sent.keyed, sent.sentAt]).toEqual([
         1,
         'https://b.test:8',
         true,
@@ -163,12 +177,12 @@ describe('a request of node:http', () => {
     const request = requestWith();
     const create = () => publish('http.client.request.created', { request });
     if (!isOwn) create();
-    await inContext(async (ledger) => {
+    await inContext(async (seen) => {
       if (isOwn) create();
       await new Promise(setImmediate);
-      expect(ledger.lastRequest?.line.origin).toBe(isOwn ? 'https://a.test' : undefined);
+      expect(seen.lastRequest?.line.origin).toBe(isOwn ? 'https://a.test' : undefined);
       publish('http.client.request.error', { request, error: new TypeError() });
-      expect([ledger.lastRequest?.outcome?.kind, ourLogs()]).toEqual([isOwn ? 'bug' : undefined, []]);
+      expect([seen.lastRequest?.outcome?.kind, ourLogs()]).toEqual([isOwn ? 'bug' : undefined, []]);
     });
   });
 });
@@ -202,13 +216,13 @@ describe('an adapter', () => {
     [AbortSignal.abort('left'), 'cancelled'],
     [AbortSignal.abort(new DOMException('late', 'TimeoutError')), 'unknown'],
   ])('tells a user who left from a timeout, case %#', (aborted, kind) =>
-    inContext(async (ledger) => {
+    inContext(async (seen) => {
       const controller = new AbortController();
       vi.spyOn(globalThis, 'fetch').mockImplementation(
         () => (controller.abort(aborted.reason), Promise.reject(aborted.reason)),
       );
       await expect(breakwaterFetch('http://a.test', { signal: controller.signal })).rejects.toBe(aborted.reason);
-      expect(ledger.lastRequest).toMatchObject({ line: { verb: 'GET' }, outcome: { kind } });
+      expect(seen.lastRequest).toMatchObject({ line: { verb: 'GET' }, outcome: { kind } });
     }),
   );
 
@@ -216,24 +230,29 @@ describe('an adapter', () => {
     [399, undefined],
     [400, 'answered'],
   ])('reads a %i that the wire did not show, from fetch and from axios', (status, kind) =>
-    inContext(async (ledger) => {
+    inContext(async (seen) => {
       vi.spyOn(globalThis, 'fetch').mockResolvedValue(new Response(null, { status }));
       const adapter = async (config: any) => ({ status, statusText: '', headers: {}, data: 'a', config });
       for (const get of [breakwaterFetch, breakwaterAxios(axios.create({ adapter })).get]) {
         await get('http://a.test');
-        expect([ledger.lastRequest!.outcome?.kind, ledger.pending?.size]).toEqual([kind, 0]);
+        expect([seen.lastRequest!.outcome?.kind, seen.log.pending?.size]).toEqual([kind, 0]);
       }
     }),
   );
 
   it('follows the stream that axios uploads, and a config that is sent again only once', () =>
-    inContext(async (ledger) => {
+    inContext(async (seen) => {
       const adapter = async (config: any) => ({ status: 200, statusText: '', headers: {}, data: 'a', config });
       const client = breakwaterAxios(breakwaterAxios(axios.create({ adapter })));
       const { config } = await client.post('/relative?x', 'text');
-      expect(ledger.lastRequest).toMatchObject({ line: { path: '/relative' }, progress: undefined });
+      expect(seen.lastRequest).toMatchObject({ line: { path: '/relative' }, progress: undefined });
       const { data } = await client.request({ ...config, data: new Readable({ read: () => undefined }).resume() });
-      const progress = ledger.lastRequest!.progress!;
-      expect([data, ledger.writes, progress.isWaitingForBody(), progress.isReceiving()]).toEqual(['a', 2, true, false]);
+      const progress = seen.lastRequest!.progress!;
+      expect([data, seen.log.writes.count, progress.isWaitingForBody(), progress.isReceiving()]).toEqual([
+        'a',
+        2,
+        true,
+        false,
+      ]);
     }));
 });

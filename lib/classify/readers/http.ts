@@ -40,11 +40,11 @@ export function outcomeOfResponse(status: number, headers: unknown): Outcome {
 }
 
 function kindOfStatus(status: number, retryAfterMs: number | undefined): OutcomeKind {
-  if (status === 408) return 'refused';
   // 529 is Anthropic's "overloaded", and GitHub limits with 403.
   if (status === 429 || status === 529 || (status === 403 && retryAfterMs !== undefined)) return 'busy';
   if (status === 503) return retryAfterMs === undefined ? 'unavailable' : 'refused';
-  return status >= 500 ? 'unknown' : 'answered';
+  // Servers answer 408 for their own timeouts too, when the request may well be carried out.
+  return status >= 500 || status === 408 ? 'unknown' : 'answered';
 }
 
 /** Reads a failing HTTP status from a `Response`, an `HttpException`, or the error of any HTTP client or SDK. */
@@ -62,8 +62,6 @@ export function readHttpError(error: Shape): Reading | undefined {
   const vendor = readVendorCode(error);
   if (vendor) return { ...outcomeOfResponse(status ?? 400, headers), ...vendor, status };
   if (status === undefined) return undefined;
-  // Nest apps throw this for their own timeouts, when the request may well have been carried out.
-  if (error.name === 'RequestTimeoutException') return { kind: 'unknown', status, vague: true };
   const outcome = outcomeOfResponse(status, headers);
   // got leaves a redirect's response on the error of the request that followed it.
   return { ...outcome, vague: status < 400 || (headers === undefined && outcome.kind !== 'answered') };
@@ -73,14 +71,13 @@ export function readHttpError(error: Shape): Reading | undefined {
 export function describedRequest(error: Shape): DescribedRequest | undefined {
   const request = [error.config, error.options, error.request].find((part) => typeof dig(part, 'method') === 'string');
   if (!request) return undefined;
+  const url = [dig(request, 'baseURL'), dig(request, 'url')].map((part) => String(part ?? '')).join('');
   // A streamed body is spent, and got reports a redirected POST as the GET that followed it.
   if (isStream(dig(request, 'data') ?? dig(request, 'body')) || gotRedirected(error)) {
-    return { idempotent: false, key: undefined };
+    return { method: 'POST', url, idempotent: false, key: undefined };
   }
-  return {
-    idempotent: isIdempotentVerb(dig(request, 'method') as string),
-    key: readHeader(dig(request, 'headers'), KEY_HEADER),
-  };
+  const method = dig(request, 'method') as string;
+  return { method, url, idempotent: isIdempotentVerb(method), key: readHeader(dig(request, 'headers'), KEY_HEADER) };
 }
 
 /** Whether the client got as far as this failure by a redirect or by a retry of its own. */

@@ -4,14 +4,15 @@ import { tableOf } from '../reading.js';
 export const readRedis = tableOf([
   [{ message: /^(LOADING|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|READONLY|BUSY|OOM|NOREPLICAS|MISCONF) / }, 'refused'],
   [{ message: /^(NOAUTH |WRONGPASS |ERR max number of clients|Stream isn't writeable)/ }, 'refused'],
-  [{ class: /^(ClientOffline|ClientClosed|ConnectionTimeout)Error$/ }, 'refused'],
-  [{ class: /^WatchError$/ }, 'conflict'],
-  [{ class: /^SocketClosedUnexpectedlyError$/ }, 'unknown'],
+  [{ message: /^The client is (offline|closed)$/ }, 'refused'],
+  [{ message: /^One \(or more\) of the watched keys has been changed$/ }, 'conflict'],
+  [{ message: /^Socket closed unexpectedly$/ }, 'unknown'],
   [{ name: /^MaxRetriesPerRequestError$/ }, 'unknown'],
   // Nest's transports say the first of these too.
   [{ message: /^(Connection (closed|is closed)|Command timed out)/ }, 'unknown'],
   [{ name: /^ReplyError$/ }, 'answered'],
-  [{ class: /^(Simple|Blob|MultiError)(Error|Reply)$/ }, 'answered'],
+  [{ message: /^(ERR|WRONGTYPE|EXECABORT|CROSSSLOT|NOSCRIPT|NOPERM|NOGROUP|BUSYGROUP|BUSYKEY) / }, 'answered'],
+  [{ replies: true, errorIndexes: true }, 'answered'],
 ]);
 
 const MONGO_SERVER = { name: /^Mongo(Server|BulkWrite)Error$/ };

@@ -35,7 +35,11 @@ export const readOrm = tableOf([
   [{ name: /^KnexTimeoutError$/, message: /Timeout acquiring a connection/ }, 'refused'],
   [{ name: /^KnexTimeoutError$/ }, 'unknown'],
   [{ name: /^(Sequelize(EmptyResult|OptimisticLock)|OptimisticLock(VersionMismatch)?)Error$/ }, 'answered'],
-  [{ name: /^(Update|Insert)ValuesMissingError$/ }, 'answered'],
-  [{ name: /^TypeORMError$/, message: /^((Undefined|Null) value encountered|Empty criteria)/ }, 'answered'],
-  [{ class: /^TransactionRollbackError$/ }, 'answered'],
+  // TypeORM takes each error's name from its class.
+  [{ message: /^(Could not find any entity of type|The optimistic lock on entity) / }, 'answered'],
+  [
+    { message: /^(Cannot perform (update|insert) query because|(Undefined|Null) value encountered|Empty criteria)/ },
+    'answered',
+  ],
+  [{ name: /^DrizzleError$/, message: /^Rollback$/ }, 'answered'],
 ]);

@@ -64,5 +64,5 @@ export function isRpcAnswer(error: unknown): boolean {
   if (typeof error === 'string') return error.startsWith('There is no matching message handler');
   // Some SDKs flatten a failure of fetch into plain data.
   if (!isShape(error) || /fetch failed/.test(String(error.message))) return false;
-  return ['Object', 'RpcException'].includes(error.constructor.name);
+  return error.constructor.name === 'Object' || typeof error.getError === 'function';
 }

@@ -24,7 +24,10 @@ export const observableValue: ValueKind<Observable<unknown>> = {
       const subscription = scopeStorage.run(entered.scope, () =>
         source.subscribe({
           next: (value) => scopeStorage.run(outside, () => subscriber.next(value)),
-          error: (error) => scopeStorage.run(outside, () => subscriber.error(error)),
+          error(error): void {
+            entered.fail();
+            scopeStorage.run(outside, () => subscriber.error(error));
+          },
           complete: () => scopeStorage.run(outside, () => subscriber.complete()),
         }),
       );

@@ -12,8 +12,12 @@ export const promiseValue: ValueKind = {
 
   toObservable: (result) => (isThenable(result) ? from(Promise.resolve(result)) : of(result)),
 
-  keepContext(result, { leave }): unknown {
-    if (isThenable(result)) return Promise.resolve(result).finally(leave);
+  keepContext(result, { fail, leave }): unknown {
+    if (isThenable(result)) {
+      const work = Promise.resolve(result);
+      work.catch(fail);
+      return work.finally(leave);
+    }
     leave();
     return result;
   },

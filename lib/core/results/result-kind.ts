@@ -19,6 +19,8 @@ export type ResultReader = (result: unknown, sink: ResultSink) => void;
 /** A context that some work runs in, until `leave`. */
 export interface Entered {
   readonly scope: Scope | undefined;
+  /** Comes before `leave` if the work has failed. */
+  fail(): void;
   leave(): void;
 }
 

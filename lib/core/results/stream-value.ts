@@ -74,7 +74,7 @@ class Pump {
 }
 
 async function* inContext(stream: Stream, enter: () => Entered): Stream {
-  const { scope, leave } = enter();
+  const { scope, fail, leave } = enter();
   const inside = <Result>(step: () => Result): Result => scopeStorage.run(scope, step);
   try {
     for (;;) {
@@ -82,6 +82,9 @@ async function* inContext(stream: Stream, enter: () => Entered): Stream {
       if (done) return value;
       yield value;
     }
+  } catch (error) {
+    fail();
+    throw error;
   } finally {
     await inside(() => stream.return(undefined)).finally(leave);
   }

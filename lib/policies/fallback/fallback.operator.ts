@@ -5,7 +5,6 @@ import { isAttempt } from '../../core/attempt.js';
 import type { Call } from '../../core/call.js';
 import type { CallEventSource } from '../../core/events.js';
 import type { Execution } from '../../core/execution.js';
-import type { Method } from '../../core/method.js';
 import { Failure } from '../../core/outcome.js';
 import type { Stage } from '../../core/policy.js';
 import { Relay, type Watcher } from '../../core/relay.js';
@@ -13,8 +12,7 @@ import { kindOfValue } from '../../core/results/value-kinds.js';
 import type { Scope } from '../../core/scope.js';
 import { type Downstream, onSubscribe, subscribe } from '../../core/source.js';
 import { scopeStorage } from '../../core/storage.js';
-import { knownLedger } from '../../repeat-safety/ledger.js';
-import { isInsideTransaction } from '../../repeat-safety/transactions.js';
+import { fallbackHazardOf, isInsideTransaction, nameWrite } from '../../effects/index.js';
 import { askWhether } from '../../support/user-callback.js';
 import type { FallbackHandler, FallbackSettings } from './fallback.options.js';
 
@@ -65,15 +63,14 @@ class FallbackWatcher implements Watcher {
     if (mayBeUndone && isInsideTransaction(call)) return this.withhold('transaction', error);
     if (isChosen) return true;
     if (outcome.kind === 'answered' || outcome.kind === 'bug') return false;
-    const ledger = knownLedger(call);
-    // A backup provider would do the write again.
-    return !ledger?.writes || this.withhold(ledger.unkeyedWrites ? 'unkeyed-write' : 'keyed-write', error);
+    const hazard = fallbackHazardOf(call);
+    return !hazard || this.withhold(hazard, error);
   }
 
   private withhold(reason: FallbackWithheldEvent['reason'], error: unknown): false {
     const { method } = this.execution.call;
     const verb = method.isShadow ? 'would not have fallen' : 'did not fall';
-    method.warnOnce(`fallback ${reason}`, `${verb} back: ${explain(reason, method)}`);
+    method.warnOnce(`fallback ${reason}`, `${verb} back: ${explain(reason, this.execution.call)}`);
     this.execution.emit<FallbackWithheldEvent>({ type: 'fallback-withheld', reason, error });
     return false;
   }
@@ -101,16 +98,18 @@ class FallbackWatcher implements Watcher {
   }
 }
 
-function explain(reason: FallbackWithheldEvent['reason'], { traits }: Method): string {
+function explain(reason: FallbackWithheldEvent['reason'], call: Call): string {
   if (reason === 'transaction') {
     return 'it is inside a transaction that its failure may have undone. If it does not use that database, give the fallback a when.';
   }
-  const retry = traits.repeats ? 'idempotent: true on its @Retry' : '@Retry({ idempotent: true, attempts: 1 })';
+  const retry = call.method.traits.repeats
+    ? 'idempotent: true on its @Retry'
+    : '@Retry({ idempotent: true, attempts: 1 })';
   const advice =
     reason === 'keyed-write'
       ? 'Its key would not protect a write made elsewhere.'
-      : `If that request only reads, say so with ${retry}, or with grpcReads.`;
-  return `it sent a write that may have taken effect. ${advice} If the fallback writes nothing, give it a when.`;
+      : `If that only reads, say so with ${retry}, or with ignoreRequests or grpcReads.`;
+  return `it made a write (${nameWrite(call)}) that may have taken effect. ${advice} If the fallback writes nothing, give it a when.`;
 }
 
 function failureOfFallback(error: unknown, original: Failure, call: Call, scope: Scope | undefined): Failure {

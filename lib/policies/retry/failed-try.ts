@@ -1,7 +1,7 @@
 import type { Attempt } from '../../core/attempt.js';
 import type { Attachment } from '../../core/execution.js';
 import type { Failure } from '../../core/outcome.js';
-import { discardFailure, knownLedger } from '../../repeat-safety/ledger.js';
+import { discardFailure, markRepeated, mayStopRetryOf } from '../../effects/index.js';
 import type { LooseEnds } from './loose-ends.js';
 import type { RetrySettings } from './retry.options.js';
 
@@ -18,8 +18,10 @@ export class FailedTry implements Attachment {
   ) {}
 
   onRetryStart(): void {
+    const { attempt } = this;
+    if (attempt) markRepeated(attempt);
     // If an adapter stops the retry, the caller gets this response, and must be able to read it.
-    if (!knownLedger(this.attempt)?.retryMayBeStopped) this.discard();
+    if (!attempt || !mayStopRetryOf(attempt)) this.discard();
   }
 
   discard(): void {

@@ -1,6 +1,6 @@
 import type { Attempt } from '../../core/attempt.js';
 import type { Execution } from '../../core/execution.js';
-import { type Hazard, lateHazardOf } from '../../repeat-safety/hazards.js';
+import { type Hazard, lateHazardOf } from '../../effects/index.js';
 
 export const LOOK_AGAIN_MS = 10;
 /** An abort takes a few turns of the event loop to reach the body. */

@@ -5,7 +5,7 @@ export type WithheldReason =
   /** The dependency or a lower layer said not to retry. */
   | 'pushback'
   | 'attempts'
-  /** A POST or PATCH without an idempotency key may have taken effect. */
+  /** A write may have taken effect, and carried no key, or none that this method declares. */
   | 'unkeyed-write'
   /** The outcome is unknown, and nothing says that the method is safe to repeat. */
   | 'not-idempotent'

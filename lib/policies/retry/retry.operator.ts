@@ -3,8 +3,7 @@ import { Failure } from '../../core/outcome.js';
 import type { Stage } from '../../core/policy.js';
 import { giveUp, Relay, type Watcher } from '../../core/relay.js';
 import { type Downstream, type Next, onSubscribe } from '../../core/source.js';
-import { isHazard, reportHazard } from '../../repeat-safety/hazards.js';
-import { expectPayloads } from '../../repeat-safety/payloads.js';
+import { expectPayloads, isHazard, reportHazard, supersede } from '../../effects/index.js';
 import { askWhether } from '../../support/user-callback.js';
 import { prepareRetry } from './before-retry.js';
 import { type ChosenBy, chosenBy, decide, isFinal, payFor } from './decision.js';
@@ -145,7 +144,7 @@ class Try implements Watcher {
     if (!waits) relay.takeOver();
     const { attempt } = execution;
     const looseEnds = attempt && new LooseEnds(execution, attempt, chosen === 'user', Boolean(failure.outcome.expired));
-    attempt?.supersede();
+    if (attempt) supersede(attempt);
     const failed = new FailedTry(settings, number, failure, attempt, looseEnds);
     const again = (): void => retry(this.parent, this.rest, failed, downstream);
     if (!waits) new Backoff(execution, downstream, failed, again).start(decision);

@@ -1,9 +1,6 @@
 import { classify } from '../../classify/classify.js';
-import { isIdempotentVerb, outcomeOfResponse } from '../../classify/readers/http.js';
-import { activeScope } from '../../core/storage.js';
-import { isAnyPayloadOwed } from '../../repeat-safety/payloads.js';
-import { guardOneShotBody } from '../../repeat-safety/repeat-guard.js';
-import { isBrokenOff, isStarved } from '../../repeat-safety/streams.js';
+import { isReadVerb, outcomeOfResponse } from '../../classify/readers/http.js';
+import { guardOneShotBody, isAnyPayloadOwed, isBrokenOff, isStarved } from '../../effects/index.js';
 import { HiddenField } from '../../support/hidden-field.js';
 import { dig, isStream, type UserValue } from '../../support/shapes.js';
 import {
@@ -12,6 +9,7 @@ import {
   openExchange,
   type OutgoingRequest,
   prepareResend,
+  sendingScope,
   signalFor,
 } from './exchange.js';
 
@@ -63,7 +61,7 @@ export function breakwaterAxios<Instance extends AxiosLike>(instance: Instance):
   senders.add(onSend);
   // Transforms run inside all interceptors, so the user's own cannot change or hide what is really sent and received.
   instance.interceptors.request.use((config: RequestConfig) => {
-    if (!activeScope() && !isAnyPayloadOwed()) return config;
+    if (!sendingScope() && !isAnyPayloadOwed()) return config;
     // A config that is sent again, as after a token refresh, has a sender already.
     config.transformRequest = [...listOf(config.transformRequest).filter((other) => !senders.has(other)), onSend];
     return config;
@@ -72,11 +70,11 @@ export function breakwaterAxios<Instance extends AxiosLike>(instance: Instance):
   return instance;
 }
 
-/** `getUri` merges the whole config again. The URL is usually plain to see, and the query of a read is not needed. */
+/** `getUri` merges the whole config again. The URL is usually plain to see, and the query of a GET is not needed. */
 function urlOf(config: RequestConfig, instance: AxiosLike): string {
   const { method = 'GET', baseURL, url = '', params } = config;
   const isPlain = !baseURL || (!String(baseURL).endsWith('/') && /^\/[^/]/.test(url));
-  return isPlain && (!params || isIdempotentVerb(method)) ? `${baseURL ?? ''}${url}` : instance.getUri(config);
+  return isPlain && (!params || isReadVerb(method.toUpperCase())) ? `${baseURL ?? ''}${url}` : instance.getUri(config);
 }
 
 function listOf(transforms: Transform | Transform[] | undefined): Transform[] {
@@ -87,15 +85,15 @@ function open(config: RequestConfig, request: OutgoingRequest, body: unknown): v
   const earlier = sentOf(config);
   if (earlier) prepareResend(earlier.exchange, request, body);
   const transforms = (config.transformResponse = listOf(config.transformResponse).filter((one) => !sentBy.get(one)));
-  const scope = activeScope();
+  const scope = sendingScope();
   if (!scope) return guardOutsideCalls(request, body);
   if (isStream(body)) guardOneShotBody(scope, body);
   const userSignal = config.signal;
   const signal = signalFor(scope, userSignal);
   const exchange = openExchange(scope, request, body);
   // Node 20 does not show a request until all of its body has been written.
-  if (isStream(body))
-    exchange.announcement.request.progress = { isWaitingForBody: () => isStarved(body), isReceiving: () => false };
+  const sent = exchange.announcement.request;
+  if (sent && isStream(body)) sent.progress = { isWaitingForBody: () => isStarved(body), isReceiving: () => false };
   config.signal = signal;
   transforms.unshift(receiverFor({ exchange, userSignal }));
 }

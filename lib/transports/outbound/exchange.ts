@@ -1,11 +1,10 @@
-import { KEY_HEADER } from '../../classify/headers.js';
-import { isIdempotentVerb } from '../../classify/readers/http.js';
+import { KEY_HEADER, readHeader } from '../../classify/headers.js';
+import { addressOf, lineOf, type RequestLine } from '../../classify/request-line.js';
+import { ContextScope } from '../../core/context-scope.js';
 import { isRequest } from '../../core/request-scope.js';
 import type { Scope } from '../../core/scope.js';
-import { Announcement } from '../../repeat-safety/announce.js';
-import { knownLedger } from '../../repeat-safety/ledger.js';
-import { guardPayload } from '../../repeat-safety/payloads.js';
-import type { RequestLine } from '../../repeat-safety/sent-request.js';
+import { activeScope } from '../../core/storage.js';
+import { Announcement, guardPayload, leftoverScope, Payload, requestsOf } from '../../effects/index.js';
 import { contextHeaders } from './propagation.js';
 
 /** The part of a request that is the same for every HTTP client. */
@@ -27,10 +26,13 @@ export interface Exchange {
   readonly context: Record<string, string>;
 }
 
-export function lineOfUrl(method: string, url: string): RequestLine {
-  const parsed = URL.parse(url) ?? URL.parse(url, 'http://localhost');
-  const verb = method.toUpperCase();
-  return { verb, origin: parsed?.origin ?? '', path: parsed?.pathname ?? url, idempotent: isIdempotentVerb(verb) };
+/** The scope that an adapter sends in. Code that is left over from a failed job has none, but still has its keys. */
+export function sendingScope(): Scope | undefined {
+  return activeScope() ?? (leftoverScope() && new ContextScope(1));
+}
+
+function lineOfRequest(scope: Scope | undefined, { method, url, headers }: OutgoingRequest): RequestLine {
+  return lineOf(scope, method, addressOf(url), (name) => readHeader(headers, name));
 }
 
 /** What stops a request, or the reading of its body after the method has returned it. */
@@ -41,7 +43,7 @@ export function signalFor(scope: Scope, userSignal: AbortSignal | undefined): Ab
     .map((owner) => owner.signal);
   if (userSignal) signals.unshift(userSignal);
   // Only a scope's first request listens to its signal directly, or the listeners of a long loop would pile up on it.
-  const isOnlyListener = signals.length === 1 && !knownLedger(scope)?.lastRequest && scope.kind === 'attempt';
+  const isOnlyListener = signals.length === 1 && scope.kind === 'attempt' && requestsOf(scope).length === 0;
   return isOnlyListener || signals.length === 0 ? signals[0] : AbortSignal.any(signals);
 }
 
@@ -51,30 +53,33 @@ function canBeCancelled(scope: Scope): boolean {
 
 /** Adds the scope's headers to a request that an adapter is about to send, and will report on. */
 export function openExchange(scope: Scope, request: OutgoingRequest, body: unknown): Exchange {
-  const { method, url, headers } = request;
-  const announcement = new Announcement(scope, lineOfUrl(method, url), { url, body }, userKeyOf(request));
+  const { url, headers } = request;
+  const announcement = new Announcement(
+    scope,
+    lineOfRequest(scope, request),
+    new Payload(url, body),
+    userKeyOf(request),
+  );
   const context = contextHeaders(scope);
   for (const name of Object.keys(context)) if (!headers.has(name)) headers.set(name, context[name] as string);
   if (announcement.derivedKey !== undefined) headers.set(KEY_HEADER, announcement.derivedKey);
-  announcement.request.begin();
+  else if (announcement.hasLostKey) headers.delete(KEY_HEADER);
+  announcement.request?.begin();
   return { announcement, context };
 }
 
 /** A request that is sent again must not pass off what was added to it as the user's. Only its key may still hold. */
-export function prepareResend(
-  { announcement, context }: Exchange,
-  { method, url, headers }: OutgoingRequest,
-  body: unknown,
-): void {
+export function prepareResend({ announcement, context }: Exchange, request: OutgoingRequest, body: unknown): void {
+  const { url, headers } = request;
   for (const [name, value] of Object.entries(context)) if (headers.get(name) === value) headers.delete(name);
-  const isAnotherWrite = !announcement.isRepeatedBy(lineOfUrl(method, url), { url, body });
+  const isAnotherWrite = !announcement.isRepeatedBy(lineOfRequest(undefined, request), new Payload(url, body));
   if (isAnotherWrite && headers.get(KEY_HEADER) === announcement.derivedKey) headers.delete(KEY_HEADER);
 }
 
 /** A limiter may run the retry of some call outside every call. This throws if that may be so. */
 export function guardOutsideCalls(request: OutgoingRequest, body: unknown): void {
-  const line = lineOfUrl(request.method, request.url);
-  if (!line.idempotent) guardPayload(undefined, line, { url: request.url, body }, userKeyOf(request));
+  const line = lineOfRequest(undefined, request);
+  if (!line.idempotent) guardPayload(undefined, line, new Payload(request.url, body), userKeyOf(request), 'own');
 }
 
 function userKeyOf({ headers }: OutgoingRequest): string | undefined {

@@ -1,11 +1,10 @@
 import { classify } from '../../classify/classify.js';
 import { isTimeoutReason } from '../../classify/readers/network.js';
 import type { Scope } from '../../core/scope.js';
-import { activeScope, scopeStorage } from '../../core/storage.js';
-import { isAnyPayloadOwed } from '../../repeat-safety/payloads.js';
-import { guardOneShotBody } from '../../repeat-safety/repeat-guard.js';
+import { scopeStorage } from '../../core/storage.js';
+import { guardOneShotBody, isAnyPayloadOwed } from '../../effects/index.js';
 import { isStream } from '../../support/shapes.js';
-import { guardOutsideCalls, openExchange, type OutgoingRequest, signalFor } from './exchange.js';
+import { guardOutsideCalls, openExchange, type OutgoingRequest, sendingScope, signalFor } from './exchange.js';
 
 // Node holds a request's signals weakly. They must outlast the function, to abort a body that is still being read.
 const keptAlive = new WeakMap<object, unknown>();
@@ -15,7 +14,7 @@ const keptAlive = new WeakMap<object, unknown>();
  * idempotency key, and it aborts with the call. Outside a call it is plain `fetch`.
  */
 export const breakwaterFetch: typeof fetch = (input, init) => {
-  const scope = activeScope();
+  const scope = sendingScope();
   if (scope) return fetchInScope(scope, input, init);
   return isAnyPayloadOwed() ? fetchUnlessOwed(input, init) : fetch(input, init);
 };

@@ -1,6 +1,6 @@
 import { type Attempt, isAttempt } from '../../../core/attempt.js';
 import type { Outcome } from '../../../core/outcome.js';
-import { knownLedger } from '../../../repeat-safety/ledger.js';
+import { certainRequests } from '../../../effects/index.js';
 import { type QuotaReport, readQuotas } from './quota-headers.js';
 
 /** An hour, which is GitHub's window. A server that asks for longer is tried again after this. */
@@ -19,7 +19,7 @@ const ACCEPTANCE: Feedback = { verdict: 'accepted', quotas: [] };
 
 /** `failure` is how the attempt ended. The wire still shows a 429 that the method caught. */
 export function feedbackOf(attempt: Attempt, failure: Outcome | undefined): Feedback {
-  const request = knownLedger(attempt)?.lastRequest;
+  const request = certainRequests(attempt).at(-1);
   if (!request && !failure) return ACCEPTANCE;
   // A nested call to another dependency tells of that one's quota.
   if (isAttempt(request?.owner) && request.owner.call.method.dependency !== attempt.call.method.dependency) {

@@ -1,4 +1,3 @@
-import { classify } from '../classify/classify.js';
 import { isInDoubt } from '../classify/outcomes.js';
 import type { Reading } from '../classify/reading.js';
 import { isFailedResponse } from '../classify/responses.js';
@@ -9,16 +8,20 @@ import { isPolicyError } from '../core/errors.js';
 import type { Interpreter } from '../core/method.js';
 import { Failure, type Outcome, type OutcomeKind } from '../core/outcome.js';
 import type { Scope } from '../core/scope.js';
-import { attribute, openRequests, ownFailedRequest } from './attribution.js';
+import { processWide } from '../support/process-wide.js';
+import { reportHiddenFailure } from './advice.js';
+import { attribute, dependencyRequests, failedLast, openRequests } from './attribution.js';
 import { isBlameless } from './blame.js';
-import { checkForCrossing } from './crossing.js';
-import { isKeyed } from './hazards.js';
+import { noteFailure, readError } from './failures.js';
 import type { MethodHistory } from './history.js';
+import { linger } from './keys/holders.js';
 import { stopLeftovers } from './leaving.js';
-import { knownLedger, ledgerOf, noteFailure } from './ledger.js';
-import { withExpiredLimit } from './sent-request.js';
-import { isInsideTransaction } from './transactions.js';
-import { Write } from './writes.js';
+import { knownLog } from './log.js';
+import { withExpiredLimit } from './request.js';
+import { mayBeInsideTransaction } from './transactions.js';
+
+/** The calls with an attempt whose outcome is unknown, and whose request may still be running. */
+const inDoubt = processWide('calls in doubt', () => new WeakSet<Call>());
 
 /** Reads a method's results in the light of what each attempt sent. */
 export class MethodInterpreter implements Interpreter {
@@ -36,7 +39,7 @@ export class MethodInterpreter implements Interpreter {
     const kind = askKind('classifyResult', this.rules.classifyResult, value);
     if (isFailedResponse(value)) return new Failure(value, outcomeOf(value, attempt, kind), true);
     if (kind) return new Failure(value, conclude(attempt, outcomeOfValue(attempt, kind), value), true);
-    checkForCrossing(attempt);
+    reportHiddenFailure(attempt);
     return undefined;
   }
 
@@ -44,7 +47,9 @@ export class MethodInterpreter implements Interpreter {
     if (!isInDoubt(failure.outcome)) return failure;
     // An attempt that is cancelled while it waits for a response has failed on that request.
     const [request] = openRequests(attempt);
-    return new Failure(failure.error, conclude(attempt, { ...failure.outcome, request, timeout: true }, failure.error));
+    const sentWithKey = [...(knownLog(attempt)?.pending ?? [])].some(({ isCovered }) => isCovered);
+    const reading = { ...failure.outcome, request, sentWithKey, timeout: true };
+    return new Failure(failure.error, conclude(attempt, reading, failure.error));
   }
 
   onSubscriberLeft(attempt: Attempt, lastValue: unknown): void {
@@ -53,7 +58,7 @@ export class MethodInterpreter implements Interpreter {
 
   /** If the caller rolled back while the body ran on, the body's later statements would commit alone. */
   mustSettle(call: Call): boolean {
-    return isInsideTransaction(call);
+    return mayBeInsideTransaction(call);
   }
 
   passUp(failure: Failure, { enclosing }: Call): void {
@@ -62,41 +67,49 @@ export class MethodInterpreter implements Interpreter {
 }
 
 function outcomeOf(error: unknown, scope: Scope | undefined, kind: OutcomeKind | undefined): Outcome {
-  const ledger = knownLedger(scope);
-  const read = classify(error, ledger && ((part) => ledger.recall(part)));
+  const read = readError(scope, error);
   if (!isAttempt(scope)) return { ...(scope ? withExpiredLimit(scope, read) : read), kind: kind ?? read.kind };
 
   const outcome = withExpiredLimit(scope, attribute(scope, error, read));
   if (kind) return conclude(scope, overruled(scope, outcome, kind), error);
-  const racesFirstTry = outcome.status === 409 && knownLedger(scope.call)?.hasDoubt && isKeyed(scope, outcome);
+  const racesFirstTry =
+    outcome.status === 409 && inDoubt.has(scope.call) && (outcome.request?.keyed || outcome.sentWithKey);
   return conclude(scope, racesFirstTry ? { ...outcome, kind: 'busy' } : outcome, error);
 }
 
 /** A value that the user calls a failure is what the attempt's last request gave. */
 function outcomeOfValue(attempt: Attempt, kind: OutcomeKind): Reading {
-  const last = knownLedger(attempt)?.lastRequest;
+  const last = dependencyRequests(attempt).at(-1);
   return overruled(attempt, last?.owner === attempt ? { ...last.outcome, kind, request: last } : { kind }, kind);
 }
 
 /** The kind that the user's classifier gave also decides whether the last request had an effect. Earlier ones stay as seen. */
 function overruled(attempt: Attempt, outcome: Reading, kind: OutcomeKind): Reading {
-  const last = knownLedger(attempt)?.lastRequest;
+  const requests = dependencyRequests(attempt);
+  const [last, failed] = [requests.at(-1), failedLast(requests)];
   const isTheirAnswer = outcome.kind === 'answered' && !outcome.request && last?.owner === attempt && !last.outcome;
-  const request = outcome.request || isTheirAnswer ? (ownFailedRequest(attempt) ?? last) : undefined;
+  const request = outcome.request || isTheirAnswer ? (failed?.owner === attempt ? failed : last) : undefined;
   const given = { ...outcome, kind, request: outcome.request ?? request };
   if (request?.owner === attempt && request.outcome?.status === outcome.status) request.revise(given);
   return given;
 }
 
 function conclude(attempt: Attempt, reading: Reading, error: unknown): Outcome {
-  const { kind, status, retryAfterMs, final, outOfTime, expired } = reading;
+  const { kind, status, retryAfterMs, final, outOfTime, expired, sentWithKey } = reading;
   const request = reading.request && { idempotent: reading.request.idempotent, keyed: reading.request.keyed };
-  checkForCrossing(attempt);
-  if (isInDoubt(reading)) {
-    ledgerOf(attempt.call).hasDoubt = true;
-    // The body sent its key by some means that the wire does not show.
-    if (!request && knownLedger(attempt)?.keyRead) new Write(attempt, 'own');
-  }
+  if (isInDoubt(reading)) inDoubt.add(attempt.call);
+  if (kind === 'answered') reportHiddenFailure(attempt);
+  linger(attempt);
   const blameless = reading.blameless || isBlameless(attempt, reading, error);
-  return { kind, status, retryAfterMs, final, outOfTime, expired, request, blameless };
+  return {
+    kind,
+    status,
+    retryAfterMs,
+    final,
+    outOfTime,
+    expired,
+    request,
+    blameless,
+    ...(sentWithKey && { sentWithKey }),
+  };
 }

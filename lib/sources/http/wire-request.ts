@@ -1,35 +1,27 @@
 import { classify } from '../../classify/classify.js';
+import { KEY_HEADER } from '../../classify/headers.js';
 import { isIdempotentVerb, outcomeOfResponse } from '../../classify/readers/http.js';
+import { type Address, lineOf } from '../../classify/request-line.js';
+import type { HeaderReader } from '../../classify/telemetry.js';
 import { activeScope } from '../../core/storage.js';
-import { recordFromWire } from '../../repeat-safety/announce.js';
-import { endedAttempt, noteIfStray } from '../../repeat-safety/crossing.js';
-import { noteSighting } from '../../repeat-safety/history.js';
-import type { RequestLine, SentRequest } from '../../repeat-safety/sent-request.js';
+import { endedAttempt, noteSighting, recordFromWire, type SentRequest } from '../../effects/index.js';
 
 /** What the wire knows of a request when it first shows it. */
 export interface WireRequest {
   readonly verb: string;
-  line(): RequestLine;
-  key(): string | undefined;
-}
-
-export function lineOf(verb: string, origin: string, target: string): RequestLine {
-  // A request through a proxy names its whole URL.
-  const url = target.startsWith('/') ? undefined : URL.parse(target);
-  const path = url?.pathname ?? (target.split('?', 1)[0] as string);
-  return { verb, origin: url?.origin ?? origin, path, idempotent: isIdempotentVerb(verb) };
+  address(): Address;
+  readonly header: HeaderReader;
 }
 
 /** `undefined` for a request that no call needs to know of. */
-export function recordRequest(request: WireRequest): SentRequest | undefined {
+export function recordRequest({ verb, address, header }: WireRequest): SentRequest | undefined {
   // A tunnel to a proxy changes nothing itself.
-  if (request.verb === 'CONNECT') return undefined;
+  if (verb === 'CONNECT') return undefined;
   const scope = activeScope();
-  const isRead = isIdempotentVerb(request.verb);
   // An incoming request needs to know only of writes, so as not to tell its caller that nothing was done.
-  if (isRead && (!scope || scope.kind === 'request')) return undefined;
-  if (!isRead && endedAttempt()) noteIfStray(request.line());
-  return scope && recordFromWire(scope, request.line(), isRead ? undefined : request.key());
+  if (isIdempotentVerb(verb) ? !scope || scope.kind === 'request' : !scope && !endedAttempt()) return undefined;
+  const line = lineOf(scope, verb, address(), header);
+  return recordFromWire(scope, line, line.idempotent ? undefined : header(KEY_HEADER));
 }
 
 export function recordResponse(

@@ -1,10 +1,10 @@
 import { errorMonitor } from 'node:events';
 import type { ClientRequest, IncomingMessage } from 'node:http';
-import { KEY_HEADER } from '../../classify/headers.js';
+import { addressOf } from '../../classify/request-line.js';
 import { scopeStorage } from '../../core/storage.js';
-import type { Progress, SentRequest } from '../../repeat-safety/sent-request.js';
+import type { Progress, SentRequest } from '../../effects/index.js';
 import { HiddenField } from '../../support/hidden-field.js';
-import { lineOf, recordError, recordRequest, recordResponse } from './wire-request.js';
+import { recordError, recordRequest, recordResponse } from './wire-request.js';
 
 interface Message {
   readonly request: ClientRequest;
@@ -58,8 +58,8 @@ function follow(request: ClientRequest): Transfer | undefined {
   if (known !== undefined) return known ?? undefined;
   const sent = recordRequest({
     verb: request.method,
-    line: () => lineOf(request.method, originOf(request), request.path),
-    key: () => request.getHeader(KEY_HEADER)?.toString().trim() || undefined,
+    address: () => addressOf(request.path, originOf(request)),
+    header: (name) => request.getHeader(name)?.toString().trim() || undefined,
   });
   const transfer = sent && new Transfer(request, sent);
   transfers.set(request, transfer ?? null);

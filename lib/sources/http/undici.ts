@@ -1,8 +1,9 @@
 import type { Writable } from 'node:stream';
-import { KEY_HEADER, readHeader } from '../../classify/headers.js';
-import type { Progress, RequestLine, SentRequest } from '../../repeat-safety/sent-request.js';
+import { readHeader } from '../../classify/headers.js';
+import { addressOf } from '../../classify/request-line.js';
+import type { Progress, SentRequest } from '../../effects/index.js';
 import { HiddenField } from '../../support/hidden-field.js';
-import { headersOf, lineOf, recordError, recordRequest, recordResponse } from './wire-request.js';
+import { headersOf, recordError, recordRequest, recordResponse } from './wire-request.js';
 
 interface UndiciRequest {
   readonly method: string;
@@ -55,19 +56,30 @@ function originOf({ origin }: UndiciRequest): string {
   return typeof origin === 'string' ? origin : origin.origin;
 }
 
-function keyOf({ headers }: UndiciRequest): string | undefined {
-  if (typeof headers === 'string') return /^idempotency-key: *(.+?)\r?$/im.exec(headers)?.[1];
-  return readHeader(headersOf(headers), KEY_HEADER);
+function headerOf({ headers }: UndiciRequest, name: string): string | undefined {
+  if (typeof headers === 'string') return new RegExp(`^${name}: *(.+?)\\r?$`, 'im').exec(headers)?.[1];
+  return readHeader(headersOf(headers), name);
+}
+
+const undiciSockets = new HiddenField<object, true>();
+
+/** Its requests are reported here, over HTTP/2 too. */
+export function isUndiciSocket(socket: object | undefined): boolean {
+  return socket !== undefined && undiciSockets.get(socket) === true;
 }
 
 /** `fetch`, and every copy of the undici package. Only the first of these runs in the request's own async context. */
 export const UNDICI_CHANNELS: Record<string, (message: Message) => void> = {
   'undici:request:create'({ request }) {
-    const verb = request.method.toUpperCase();
-    const line = (): RequestLine => lineOf(verb, originOf(request), request.path);
-    const sent = recordRequest({ verb, line, key: () => keyOf(request) });
+    const sent = recordRequest({
+      verb: request.method.toUpperCase(),
+      address: () => addressOf(request.path, originOf(request)),
+      header: (name) => headerOf(request, name),
+    });
     if (sent) transfers.set(request, new Transfer(sent));
   },
+
+  'undici:client:connected': ({ socket }) => undiciSockets.set(socket, true),
 
   'undici:client:sendHeaders'({ request, headers, socket }) {
     const transfer = transfers.get(request);

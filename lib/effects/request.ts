@@ -1,33 +1,22 @@
-import { isInDoubt, wasTurnedAway } from '../classify/outcomes.js';
+import { wasNotCarriedOut, wasTurnedAway } from '../classify/outcomes.js';
 import type { Reading } from '../classify/reading.js';
+import type { RequestLine } from '../classify/request-line.js';
 import { isAttempt } from '../core/attempt.js';
-import { isAttemptOrContext } from '../core/context-scope.js';
 import { Failure, type KnownRequest, type Outcome } from '../core/outcome.js';
 import type { Scope } from '../core/scope.js';
+import { pushBounded } from '../support/bounded.js';
 import { systemClock } from '../support/clock.js';
-import { noteWrite } from './crossing.js';
-import { historyOf } from './history.js';
-import { type Ledger, ledgerOf, noteFailure, ownerOf } from './ledger.js';
-import { type KeyUse, Write } from './writes.js';
+import { processWide } from '../support/process-wide.js';
+import { noteFailure } from './failures.js';
+import { Entry, type KeyUse, knownLog, logOf } from './log.js';
 
 // Taken now, since a fake clock would never end the turn.
 const { setImmediate } = globalThis;
 
-/** What tells one request from another before it has an answer. */
-export interface RequestLine {
-  readonly verb: string;
-  readonly origin: string;
-  readonly path: string;
-  readonly idempotent: boolean;
-}
+/** How many of an attempt's requests are kept, to explain its failure. */
+const MAX_REQUESTS = 32;
 
-export function routeOf({ verb, path }: RequestLine): string {
-  return `${verb} ${path}`;
-}
-
-export function targetOf(line: RequestLine): string {
-  return `${line.origin} ${routeOf(line)}`;
-}
+const steps = processWide('request steps', () => ({ last: 0 }));
 
 /** What only the client that sends a request can tell. */
 export interface Progress {
@@ -37,15 +26,9 @@ export interface Progress {
   isReceiving(): boolean;
 }
 
-/** One request made inside a scope, as the wire or an adapter reports it. Each redirect and resend is another. */
-export class SentRequest implements KnownRequest {
+/** The effect of one HTTP or gRPC request, which also says why a call failed. Each redirect and resend is another. */
+export class SentRequest extends Entry implements KnownRequest {
   readonly keyed: boolean;
-  /** The attempt whose body made it, or else its scope. */
-  readonly owner: Scope;
-  /** How many requests of its owner had ended when it began. */
-  readonly answersBefore: number;
-  /** An adapter sent it, and so guards the writes that follow it. */
-  isAdapted = false;
   /** The wire has shown it, and so will say how it ends. */
   isOnWire = false;
   /** When its head left. */
@@ -56,43 +39,38 @@ export class SentRequest implements KnownRequest {
   outcome: Reading | undefined = undefined;
   /** It failed in this turn of the event loop, so an error thrown now comes from it. */
   justFailed = false;
+  /** The order in which requests begin and end. */
+  beginStep = 0;
+  endStep: number | undefined = undefined;
   /** Those of its response, for `readHeader`. */
   headers: unknown = undefined;
   progress: Progress | undefined = undefined;
-  /** The `Idempotency-Key` that it was announced with. */
-  key: string | undefined = undefined;
   /** For a sender that does not hear how it ends. */
   onFailure: ((outcome: Reading) => void) | undefined = undefined;
 
-  private readonly ledgers: Ledger[];
-  private readonly write: Write | undefined;
-
   constructor(
-    readonly scope: Scope,
+    scope: Scope,
     readonly line: RequestLine,
     key: KeyUse,
   ) {
-    this.keyed = key !== 'none';
-    this.owner = ownerOf(scope);
-    this.answersBefore = ledgerOf(this.owner).answers;
-    this.write = line.idempotent ? undefined : new Write(scope, key);
-    this.ledgers = scope.nearby().filter(isAttemptOrContext).map(ledgerOf);
-    if (isAttempt(this.owner)) historyOf(this.owner).origin = line.origin;
-    if (!line.idempotent) noteWrite(scope, line);
+    super(scope, { write: !line.idempotent, action: line.verb, target: nameOf(line), isRequest: true }, key);
+    this.keyed = key !== 'none' || this.isCovered;
   }
 
   get idempotent(): boolean {
     return this.line.idempotent;
   }
 
-  /** Marks it as pending. The caller must go on to report how it ends. */
-  begin(): this {
-    for (const ledger of this.ledgers) {
-      ledger.lastRequest = this;
-      ledger.failedRequest = undefined;
-      (ledger.pending ??= new Set()).add(this);
-    }
-    return this;
+  /** The dependency is well, whether or not it said yes. */
+  get isAnswered(): boolean {
+    return this.outcome ? this.outcome.kind === 'answered' : this.answeredAt !== undefined;
+  }
+
+  override begin(): this {
+    this.beginStep = ++steps.last;
+    for (const scope of this.scope.nearby())
+      if (isAttempt(scope)) pushBounded(logOf(scope).requests, this, MAX_REQUESTS);
+    return super.begin();
   }
 
   noteSent(): void {
@@ -101,15 +79,7 @@ export class SentRequest implements KnownRequest {
 
   succeed(): void {
     this.answeredAt = systemClock.now();
-    this.write?.settle(undefined);
-    this.close();
-    for (const ledger of this.ledgers) {
-      const { unrecoveredRequest, keyRoute } = ledger;
-      if (unrecoveredRequest && targetOf(unrecoveredRequest.line) === targetOf(this.line))
-        ledger.unrecoveredRequest = undefined;
-      if (keyRoute && keyRoute === targetOf(this.line)) ledger.keyRoute = undefined;
-    }
-    this.noteLateAnswer();
+    this.end('done');
   }
 
   /** `subject` is the error or the failing response, if the method may get that very object. */
@@ -118,10 +88,8 @@ export class SentRequest implements KnownRequest {
     // An abort that we caused is already known to the scope, which has yet to look for the request that it cut off.
     if (this.scope.cancellation) return queueMicrotask(() => this.close());
     const waitedForBody = (given.timeout || given.status === 408) && this.progress?.isWaitingForBody();
-    this.revise({ ...given, blameless: given.blameless || waitedForBody || this.outcome?.blameless });
+    this.revise({ ...given, blameless: given.blameless || waitedForBody });
     this.close();
-    for (const ledger of this.ledgers) ledger.failedRequest = this;
-    if (isInDoubt(given) || given.kind === 'refused') ledgerOf(this.owner).unrecoveredRequest = this;
     this.justFailed = true;
     setImmediate(() => (this.justFailed = false)).unref();
     this.explain(subject, this.outcome as Reading);
@@ -132,15 +100,21 @@ export class SentRequest implements KnownRequest {
   revise(outcome: Reading): void {
     this.outcome = this.describe(outcome);
     // A request that the client would not send has done nothing.
-    this.write?.settle(outcome.kind === 'bug' && this.sentAt === undefined ? { kind: 'refused' } : outcome);
+    const wasDelivered = !wasNotCarriedOut(outcome) && !(outcome.kind === 'bug' && this.sentAt === undefined);
+    this.count(wasDelivered && outcome.kind !== 'answered', wasDelivered);
   }
 
   /** Says what a client's own error or response means, which may sum up several requests. */
   explain(subject: unknown, outcome: Reading): void {
     if (this.scope.cancellation) return;
     // Of two requests that look alike, the wire may have shown the other one.
-    if (!wasTurnedAway(outcome) && this.outcome && wasTurnedAway(this.outcome)) this.write?.settle(outcome);
+    if (!wasTurnedAway(outcome) && this.outcome && wasTurnedAway(this.outcome)) this.count(true, true);
     noteFailure(this.scope, new Failure(subject, this.describe(outcome)));
+  }
+
+  protected override close(): void {
+    this.endStep = ++steps.last;
+    super.close();
   }
 
   private describe(outcome: Reading): Reading {
@@ -148,18 +122,22 @@ export class SentRequest implements KnownRequest {
     const blameless = outcome.blameless || this.outcome?.blameless;
     return withExpiredLimit(this.scope, { ...outcome, request, blameless, vague: false });
   }
+}
 
-  private noteLateAnswer(): void {
-    if (!this.scope.cancellation) return;
-    for (const scope of this.scope.nearby()) if (scope.cancellation) ledgerOf(scope).outlivedCancellation = true;
-  }
-
-  private close(): void {
-    for (const ledger of this.ledgers) if (ledger.pending?.delete(this)) ledger.answers++;
-  }
+/** A path may hold a secret, so it is named only if it is that of a token, which no one expects to be a write. */
+function nameOf({ origin, path }: RequestLine): string {
+  return path.endsWith('token') && /^(\/[a-z]+[\d.]*)*\/(access_)?token$/.test(path) ? origin + path : origin;
 }
 
 /** Names the deadline that a dependency means when it says that its time ran out. */
 export function withExpiredLimit<Given extends Outcome>(scope: Scope, outcome: Given): Given {
   return outcome.outOfTime && !outcome.expired ? { ...outcome, expired: scope.bindingLimit } : outcome;
+}
+
+export function isRequestEntry(entry: Entry): entry is SentRequest {
+  return 'line' in entry;
+}
+
+export function requestsOf(attempt: Scope): readonly SentRequest[] {
+  return (knownLog(attempt)?.requests ?? []) as SentRequest[];
 }

@@ -1,4 +1,4 @@
-/** How many keys and announced requests a scope remembers. One that is forgotten counts as unkeyed. */
+/** How many keys, payloads and origins are remembered in one place. */
 export const MAX_REMEMBERED = 1000;
 
 /** Adds to a map that holds at most `MAX_REMEMBERED` entries, the newest. */
@@ -7,6 +7,6 @@ export function setBounded<Value>(map: Map<string, Value>, key: string, value: V
 }
 
 /** The same for a list. */
-export function pushBounded<Item>(list: Item[], item: Item): void {
-  if (list.push(item) > MAX_REMEMBERED) list.shift();
+export function pushBounded<Item>(list: Item[], item: Item, max = MAX_REMEMBERED): void {
+  if (list.push(item) > max) list.shift();
 }

@@ -2,7 +2,7 @@ import { hasOpenBody, hasPromise } from '../classify/responses.js';
 import type { Attempt } from '../core/attempt.js';
 import { UNSUBSCRIBED } from '../core/outcome.js';
 import { openRequests } from './attribution.js';
-import type { SentRequest } from './sent-request.js';
+import type { SentRequest } from './request.js';
 
 const isUnansweredWrite = ({ idempotent, answeredAt, outcome }: SentRequest): boolean =>
   !idempotent && answeredAt === undefined && !outcome;

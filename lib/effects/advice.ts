@@ -1,0 +1,87 @@
+import { isRequest } from '../core/request-scope.js';
+import type { Attempt } from '../core/attempt.js';
+import type { Call } from '../core/call.js';
+import type { Scope } from '../core/scope.js';
+import { dependencyRequests, unrecoveredRequest } from './attribution.js';
+import { CROSSING_REMEDY } from './keys/payloads.js';
+import { type EffectSpec, knownLog } from './log.js';
+import type { Hazard } from './rule.js';
+
+const MAX_NAME_LENGTH = 200;
+
+const HONOURED = 'A key helps only if the receiver honours it: many APIs ignore the header.';
+const OR_IDEMPOTENT = 'Or set idempotent: true on @Retry if running the method twice does no harm.';
+
+/** Tells of a retry that was withheld for safety: the log once for each method, and the calling service each time. */
+export function reportHazard(call: Call, hazard: Hazard): void {
+  const verb = call.method.isShadow ? 'would not have been' : 'was not';
+  call.method.warnOnce(hazard, `${verb} retried: ${explain(call, hazard)}`);
+  if (call.method.isShadow) return;
+  // A service that called us cannot see the write, and would repeat it by repeating its request.
+  if (hazard === 'unkeyed-write' || hazard === 'crossed-context') call.closest(isRequest)?.forbidRetry();
+}
+
+/** Tells of an attempt that counts as a success although all of its requests failed. */
+export function reportHiddenFailure(attempt: Attempt): void {
+  if (!attempt.failures) return;
+  const requests = dependencyRequests(attempt);
+  const failed = requests.every(({ outcome }) => outcome) && unrecoveredRequest(attempt, requests);
+  if (!failed) return;
+  const ending = failed.outcome?.status === undefined ? 'failed' : `got ${failed.outcome.status}`;
+  attempt.call.method.warnOnce(
+    'hidden failure',
+    `hid a failure: its ${nameOf(failed.spec)} ${ending}, and it returned a value or threw an error that reads as an answer. Its circuit counts that as a success, and will not open. Let the failure through and use @Fallback, or say what the result means with classify or classifyResult.`,
+  );
+}
+
+/** The write that stands in the way of a repeat, by its verb and its origin or table. */
+export function nameWrite(scope: Scope): string {
+  return nameOf(standingWrite(scope));
+}
+
+function standingWrite(scope: Scope): EffectSpec | undefined {
+  const log = knownLog(scope);
+  return (log?.unkeyedWrites.count ? log.unkeyedWrites : log?.writes)?.examples[0];
+}
+
+/** The name may come from outside, so it is escaped. */
+function nameOf(spec: EffectSpec | undefined): string {
+  const name = spec ? `${spec.action} ${spec.target}`.trim() : 'one of several';
+  return JSON.stringify(name.slice(0, MAX_NAME_LENGTH)).slice(1, -1);
+}
+
+function explainWrite(call: Call): string {
+  const write = `a write (${nameWrite(call)})`;
+  if (!knownLog(call)?.unkeyedWrites.count) {
+    return `${write} may have taken effect. It carried a key, but only idempotencyKey on this method's own @Retry permits a repeat. ${HONOURED}`;
+  }
+  const problem = `${write} without an idempotency key may have taken effect, and a retry would repeat it.`;
+  if (!standingWrite(call)?.isRequest) {
+    return `${problem} Move it out of the retried method, or make it in currentCall().sendWithKey() if the key makes a second one harmless. ${OR_IDEMPOTENT}`;
+  }
+  const exemption = 'If it is harmless to repeat, as most token requests and log lines are, list it in ignoreRequests.';
+  return call.method.traits.keyed
+    ? `${problem} ${exemption} Otherwise the method's key was not sent with it: send it through an adapter, or in currentCall().sendWithKey().`
+    : `${problem} Set idempotencyKey on @Retry. ${HONOURED} ${OR_IDEMPOTENT} ${exemption}`;
+}
+
+function explain(call: Call, hazard: Hazard): string {
+  switch (hazard) {
+    case 'unkeyed-write':
+      return explainWrite(call);
+    case 'not-idempotent':
+      return `its outcome is unknown and it is not known to be safe to repeat. ${
+        call.method.traits.keyed
+          ? 'Its key was not seen being sent: send it in currentCall().sendWithKey().'
+          : `Set idempotencyKey on @Retry, and send the key in currentCall().sendWithKey(). ${HONOURED}`
+      } ${OR_IDEMPOTENT}`;
+    case 'spent-argument':
+      return 'an argument is a stream or a generator that has been read. Pass the bytes, or a function that opens the stream.';
+    case 'transaction':
+      return 'only a whole transaction can be repeated. Put @Retry({ transaction: true }) on the method that begins and ends it, above any @Transactional().';
+    case 'still-running':
+      return `the attempt that failed was still running, and might yet write. Send its requests through breakwaterFetch, breakwaterAxios or currentCall().sendWithKey(), or give them currentCall().signal. ${OR_IDEMPOTENT}`;
+    case 'crossed-context':
+      return CROSSING_REMEDY;
+  }
+}

@@ -1,0 +1,175 @@
+import { isAttempt } from '../core/attempt.js';
+import type { Scope } from '../core/scope.js';
+
+export interface EffectSpec {
+  /** Doing it twice may differ from doing it once. */
+  readonly write: boolean;
+  /** Its verb, such as `POST`, `INSERT` or `publish`. */
+  readonly action: string;
+  /** An origin, a table or a topic. It is logged, so it holds no value, key or credential. */
+  readonly target: string;
+  /** It is an HTTP or gRPC request. */
+  readonly isRequest?: boolean;
+}
+
+export type Ending = 'done' | 'undone' | 'in-doubt';
+
+/** Until it ends, a write is in doubt. A source that learns better may end it again. */
+export interface Effect {
+  end(ending: Ending): void;
+}
+
+/** The key that a repeat of a write would carry: none, one that the library `derived`, or the user's `own`. */
+export type KeyUse = 'none' | 'derived' | 'own';
+
+const MAX_EXAMPLES = 8;
+
+/** Counts writes, and keeps a few of them for the advice to name. */
+export class Tally {
+  count = 0;
+  readonly examples: EffectSpec[] = [];
+
+  add(spec: EffectSpec, change: number): void {
+    const { examples } = this;
+    this.count += change;
+    if (change > 0 && examples.length < MAX_EXAMPLES) examples.push(spec);
+    if (change < 0 && examples.includes(spec)) examples.splice(examples.indexOf(spec), 1);
+  }
+}
+
+/** What a scope's work has done to the outside world, with that of the calls inside it. */
+export class EffectLog {
+  /** Writes, keyed or not, that may have taken effect. */
+  readonly writes = new Tally();
+  /** Writes without a key that were not turned away. */
+  readonly unkeyedWrites = new Tally();
+  /** A write was made too far below for its fate to be followed. */
+  hasDistantWrite = false;
+  /** The effects that have yet to end. */
+  pending: Set<Entry> | undefined = undefined;
+  /** An attempt's latest requests, in the order in which they began. */
+  readonly requests: Entry[] = [];
+  /** An effect ended after the work had been cancelled, so the body went on. */
+  outlivedCancellation = false;
+  /** The work is being done again, so what is left of it must not write. */
+  isRepeated = false;
+  /** The transactions that began here and are open. */
+  transactions: Set<{ readonly startedAt: number }> | undefined = undefined;
+  /** It has run a statement in a transaction that began further out. */
+  hasJoinedTransaction = false;
+}
+
+export function logOf(scope: Scope): EffectLog {
+  return (scope.log ??= new EffectLog()) as EffectLog;
+}
+
+/** `undefined` until the work does something worth recording. */
+export function knownLog(scope: Scope | undefined): EffectLog | undefined {
+  return scope?.log as EffectLog | undefined;
+}
+
+/** The attempt whose body the scope's code belongs to, or else the scope itself. */
+export function ownerOf(scope: Scope): Scope {
+  return scope.closest(isAttempt) ?? scope;
+}
+
+/** The scopes for which a write counts, innermost first. */
+interface Reach {
+  readonly near: Scope[];
+  /** It has a key for the scopes from this index on. */
+  readonly keyedFrom: number;
+  /** The first scope that is too far up to be followed. */
+  readonly beyond?: Scope;
+}
+
+/** From an idempotent method outwards it is no write, unless that method gave it a key. */
+export function reachOf(scope: Scope, key: KeyUse): Reach {
+  const near = scope.nearby();
+  let keyedFrom = key === 'none' ? Infinity : 0;
+  let hasOwnKey = key === 'own';
+  for (const [index, around] of near.entries()) {
+    const traits = isAttempt(around) ? around.call.method.traits : undefined;
+    if (around.kind === 'keyed') keyedFrom = Math.min(keyedFrom, index);
+    hasOwnKey ||= around.kind === 'keyed' || (key === 'derived' && traits?.keyed === true);
+    if (traits?.idempotent && !hasOwnKey) return { near: near.slice(0, index), keyedFrom };
+  }
+  return { near, keyedFrom, beyond: near.at(-1)?.enclosing };
+}
+
+/** One effect in the logs. A write counts against every scope that a repeat would run again, from when it is made. */
+export class Entry implements Effect {
+  readonly owner: Scope;
+  /** It was made in a callback of its owner's `sendWithKey`. */
+  readonly isCovered: boolean;
+  /** An adapter sent it, and so guards the writes that follow it. */
+  isAdapted = false;
+
+  private readonly written: EffectLog[] = [];
+  private readonly keyedFrom: number = 0;
+  private waiting: EffectLog[] = [];
+  private mayHaveEffect = false;
+  private wasDelivered = false;
+
+  constructor(
+    readonly scope: Scope,
+    readonly spec: EffectSpec,
+    key: KeyUse = 'none',
+  ) {
+    this.owner = ownerOf(scope);
+    this.isCovered = scope.closest(isAttemptOrKeyed)?.kind === 'keyed';
+    if (!spec.write) return;
+    const { near, keyedFrom, beyond } = reachOf(scope, key);
+    this.written = near.map(logOf);
+    this.keyedFrom = keyedFrom;
+    this.count(true, true);
+    // Stopping at those that an earlier write reached, so that depth adds nothing to the cost.
+    for (let far = beyond; far && !knownLog(far)?.hasDistantWrite; far = far.enclosing) {
+      const log = logOf(far);
+      log.hasDistantWrite = true;
+      log.writes.add(spec, 1);
+      log.unkeyedWrites.add(spec, 1);
+    }
+  }
+
+  /** Marks it as pending. The caller must go on to report how it ends. */
+  begin(): this {
+    this.waiting = this.scope.nearby().filter(mayBeRepeated).map(logOf);
+    for (const log of this.waiting) (log.pending ??= new Set()).add(this);
+    return this;
+  }
+
+  end(ending: Ending): void {
+    this.count(ending !== 'undone', ending !== 'undone');
+    if (ending === 'done') this.noteLateAnswer();
+    this.close();
+  }
+
+  /** The attempt around it is going to be retried. */
+  onRetry(): void {
+    // Only `sendWithKey` can stop the code that waits for it.
+  }
+
+  protected count(mayHaveEffect: boolean, wasDelivered: boolean): void {
+    const effects = Number(mayHaveEffect) - Number(this.mayHaveEffect);
+    const deliveries = Number(wasDelivered) - Number(this.wasDelivered);
+    this.mayHaveEffect = mayHaveEffect;
+    this.wasDelivered = wasDelivered;
+    this.written.forEach((log, index) => {
+      log.writes.add(this.spec, effects);
+      if (index < this.keyedFrom) log.unkeyedWrites.add(this.spec, deliveries);
+    });
+  }
+
+  protected noteLateAnswer(): void {
+    if (!this.scope.cancellation || this.isCovered) return;
+    for (const scope of this.scope.nearby()) if (scope.cancellation) logOf(scope).outlivedCancellation = true;
+  }
+
+  protected close(): void {
+    for (const log of this.waiting.splice(0)) log.pending?.delete(this);
+  }
+}
+
+const isAttemptOrKeyed = ({ kind }: Scope): boolean => kind === 'attempt' || kind === 'keyed';
+
+const mayBeRepeated = ({ kind }: Scope): boolean => kind === 'attempt' || kind === 'handler';

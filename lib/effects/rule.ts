@@ -1,0 +1,104 @@
+import { isInDoubt, wasTurnedAway } from '../classify/outcomes.js';
+import { type Attempt, isAttempt } from '../core/attempt.js';
+import type { Call } from '../core/call.js';
+import type { Outcome } from '../core/outcome.js';
+import type { Scope } from '../core/scope.js';
+import { isWrapper, openRequests } from './attribution.js';
+import { lastFailureIn, readError } from './failures.js';
+import { mayHaveCrossed } from './history.js';
+import { type Entry, knownLog, logOf } from './log.js';
+import { isSpent, streamsIn } from './streams.js';
+import { isInsideTransaction } from './transactions.js';
+
+// Declarations permit, and evidence only vetoes: work is not done again once a write may have taken effect, unless its
+// method is `idempotent`, or has an `idempotencyKey` that the write was seen to carry.
+
+const HAZARDS = [
+  'unkeyed-write',
+  'not-idempotent',
+  'spent-argument',
+  'transaction',
+  'crossed-context',
+  'still-running',
+] as const;
+
+export type Hazard = (typeof HAZARDS)[number];
+
+export function isHazard(reason: string): reason is Hazard {
+  return HAZARDS.includes(reason as Hazard);
+}
+
+/** Whether a write of the scope's work may have taken effect. */
+export function hasWritten(scope: Scope): boolean {
+  return Boolean(knownLog(scope)?.writes.count);
+}
+
+function hasUnprotectedWrite(attempt: Attempt): boolean {
+  if (knownLog(attempt)?.unkeyedWrites.count) return true;
+  return !attempt.call.method.traits.keyed && hasWritten(attempt);
+}
+
+/** Why running the method's body again could do something twice, or by half, if it could. */
+export function hazardOf(attempt: Attempt, outcome: Outcome, isChosenByUser: boolean): Hazard | undefined {
+  const { call } = attempt;
+  const { idempotent, transaction, keyed } = call.method.traits;
+  // A driver reports a lost connection as any socket does, so only the failure of a request is not the database's.
+  if (outcome.kind !== 'answered' && !outcome.request && isInsideTransaction(call)) return 'transaction';
+  if (outcome.kind === 'conflict' && !transaction) return 'transaction';
+  if (streamsIn(call.args).some(isSpent)) return 'spent-argument';
+  if (idempotent) return undefined;
+  if (hasUnprotectedWrite(attempt)) return 'unkeyed-write';
+  if (mayHaveCrossed(attempt, outcome)) return 'crossed-context';
+  // What failed may be a write that no source saw.
+  const isAccountedFor = outcome.request || (keyed && outcome.sentWithKey) || isChosenByUser;
+  return isInDoubt(outcome) && !isAccountedFor ? 'not-idempotent' : undefined;
+}
+
+/**
+ * The same once the backoff is over. A failed attempt that is still at work, in a body that was not stopped or a branch
+ * that was left behind, would make its writes beside the retry's.
+ */
+export function lateHazardOf(attempt: Attempt, isChosenByUser: boolean): Hazard | undefined {
+  const log = knownLog(attempt);
+  if (!log || attempt.call.method.traits.idempotent) return undefined;
+  if (hasUnprotectedWrite(attempt)) return 'unkeyed-write';
+  if (isChosenByUser) return undefined;
+  const open = [...(log.pending ?? []), ...openRequests(attempt, true)];
+  return attempt.working || log.outlivedCancellation || open.some(mayLeadToWrite) ? 'still-running' : undefined;
+}
+
+/** Nothing follows from an effect whose caller has stopped waiting for it, in an idempotent method or `sendWithKey`. */
+function mayLeadToWrite({ isAdapted, isCovered, owner, scope }: Entry): boolean {
+  if (isAdapted || (isCovered && scope.cancellation)) return false;
+  return !(isAttempt(owner) && owner.call.cancellation && owner.call.method.traits.idempotent);
+}
+
+/** For when a retry has been decided on. */
+export function supersede(attempt: Attempt): void {
+  for (const effect of knownLog(attempt)?.pending ?? []) effect.onRetry();
+  attempt.supersede();
+}
+
+/** From when a repeat may start, what is left of the work is refused its writes. */
+export function markRepeated(scope: Scope): void {
+  logOf(scope).isRepeated = true;
+}
+
+export function isAtWork(scope: Scope): boolean {
+  return Boolean(knownLog(scope)?.pending?.size);
+}
+
+/** Why a fallback, which may write somewhere else, must not take the call's place. */
+export function fallbackHazardOf(call: Call): 'unkeyed-write' | 'keyed-write' | undefined {
+  if (!hasWritten(call)) return undefined;
+  return knownLog(call)?.unkeyedWrites.count ? 'unkeyed-write' : 'keyed-write';
+}
+
+/** Whether the error that ended the scope's code comes from a call or a request of it that was turned away. */
+export function failedOnRefusal(scope: Scope, error: unknown): boolean {
+  const last = lastFailureIn(scope);
+  if (!last) return false;
+  const reading = readError(scope, error);
+  const isRefusal = (outcome: Outcome): boolean => outcome.kind === 'local' || wasTurnedAway(outcome);
+  return isRefusal(last) && (isRefusal(reading) || (isWrapper(error, reading) && isInDoubt(reading)));
+}
