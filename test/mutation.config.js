@@ -2,7 +2,7 @@ import { common, mocking } from '../vitest.config.js';
 
 /** What `npm run test:mutation` mutates. */
 export const MUTATED =
-  /^lib\/(core|policies|classify|repeat-safety|idempotency|context|registry|transports)\/|^lib\/nest\/resilience\.interceptor\.ts$/;
+  /^lib\/(core|policies|classify|effects|idempotency|context|registry|transports)\/|^lib\/nest\/resilience\.interceptor\.ts$/;
 
 // The tests that run in one process, which they share.
 export default {
@@ -13,7 +13,7 @@ export default {
     exclude: [
       ...mocking,
       '**/node_modules/**',
-      'test/sample-app/**',
+      'test/{sample-app,sources}/**',
       'test/*/{processes,redis,bullmq}.test.ts',
       'test/clients/{mariadb,postgres,transactions}.test.ts',
       'test/otel/alerts.test.ts',

@@ -16,9 +16,11 @@ import { noteFailure, readError } from './failures.js';
 import type { MethodHistory } from './history.js';
 import { linger } from './keys/holders.js';
 import { stopLeftovers } from './leaving.js';
-import { knownLog } from './log.js';
+import { type EffectSpec, Entry, knownLog } from './log.js';
 import { withExpiredLimit } from './request.js';
 import { mayBeInsideTransaction } from './transactions.js';
+
+const UNSEEN_WRITE: EffectSpec = { write: true, action: 'the one that its key is for', target: '' };
 
 /** The calls with an attempt whose outcome is unknown, and whose request may still be running. */
 const inDoubt = processWide('calls in doubt', () => new WeakSet<Call>());
@@ -94,10 +96,17 @@ function overruled(attempt: Attempt, outcome: Reading, kind: OutcomeKind): Readi
   return given;
 }
 
+/** A method that has a key says that it writes, so a failure that no request explains may be that of its write. */
+function noteDoubt(attempt: Attempt, { request, sentWithKey }: Reading): void {
+  const { keyed, idempotent } = attempt.call.method.traits;
+  inDoubt.add(attempt.call);
+  if (keyed && !idempotent && !request && !sentWithKey) new Entry(attempt, UNSEEN_WRITE, 'own');
+}
+
 function conclude(attempt: Attempt, reading: Reading, error: unknown): Outcome {
   const { kind, status, retryAfterMs, final, outOfTime, expired, sentWithKey } = reading;
   const request = reading.request && { idempotent: reading.request.idempotent, keyed: reading.request.keyed };
-  if (isInDoubt(reading)) inDoubt.add(attempt.call);
+  if (isInDoubt(reading)) noteDoubt(attempt, reading);
   if (kind === 'answered') reportHiddenFailure(attempt);
   linger(attempt);
   const blameless = reading.blameless || isBlameless(attempt, reading, error);

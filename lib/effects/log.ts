@@ -51,8 +51,8 @@ export class EffectLog {
   readonly requests: Entry[] = [];
   /** An effect ended after the work had been cancelled, so the body went on. */
   outlivedCancellation = false;
-  /** The work is being done again, so what is left of it must not write. */
-  isRepeated = false;
+  /** A repeat or a fallback has taken the work's place, so what is left of it must not write. */
+  isReplaced = false;
   /** The transactions that began here and are open. */
   transactions: Set<{ readonly startedAt: number }> | undefined = undefined;
   /** It has run a statement in a transaction that began further out. */

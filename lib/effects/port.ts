@@ -6,7 +6,7 @@ import { type Effect, type EffectSpec, Entry, type KeyUse, knownLog, reachOf } f
 /** The work that an effect belongs to: an attempt, a job or an incoming request. A source only hands it back. */
 export type Sender = Scope;
 
-const UNWATCHED: Effect = { end: () => undefined };
+export const UNWATCHED: Effect = { end: () => undefined };
 
 /** Whose code is running, or `undefined` if no one needs to hear from a driver. */
 export function currentSender(): Sender | undefined {
@@ -29,14 +29,14 @@ export function beginEffect(sender: Sender, spec: EffectSpec): Effect {
   return spec.write || sender.kind !== 'request' ? new Entry(sender, spec).begin() : UNWATCHED;
 }
 
-/** The error to fail a write with, unsent, because the work that it is left over from is being done again. */
+/** The error to fail a write with, unsent, because something else has taken the place of the work that it is left over from. */
 export function refusalOfWrite(sender: Sender, key: KeyUse = 'none'): Error | undefined {
   const { near, keyedFrom } = reachOf(sender, key);
-  const repeated = near.find((scope, index) => index < keyedFrom && knownLog(scope)?.isRepeated);
+  const repeated = near.find((scope, index) => index < keyedFrom && knownLog(scope)?.isReplaced);
   if (!repeated) return undefined;
   const place = isAttempt(repeated) ? repeated.call.method.label : '@Idempotent';
   return new Error(
-    `${place}: a write without an idempotency key was not sent, because the work that began it has failed and is being repeated. Start background work with detached().`,
+    `${place}: a write without an idempotency key was not sent, because the work that began it has failed, and a repeat or a fallback has taken its place. Start background work with detached().`,
   );
 }
 

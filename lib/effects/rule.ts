@@ -79,9 +79,9 @@ export function supersede(attempt: Attempt): void {
   attempt.supersede();
 }
 
-/** From when a repeat may start, what is left of the work is refused its writes. */
-export function markRepeated(scope: Scope): void {
-  logOf(scope).isRepeated = true;
+/** From when a repeat or a fallback may start, what is left of the work is refused its writes. */
+export function markReplaced(scope: Scope): void {
+  logOf(scope).isReplaced = true;
 }
 
 export function isAtWork(scope: Scope): boolean {

@@ -4,9 +4,9 @@ import type { Scope } from '../core/scope.js';
 import { systemClock } from '../support/clock.js';
 import { reportCallback } from '../support/user-callback.js';
 import { type Effect, type EffectSpec, type Ending, Entry, knownLog, logOf } from './log.js';
-import { beginEffect, type Sender } from './port.js';
+import { beginEffect, type Sender, UNWATCHED } from './port.js';
 
-const STATEMENT: EffectSpec = { write: false, action: '', target: '' };
+const OPEN: EffectSpec = { write: false, action: 'BEGIN', target: '' };
 
 /** A transaction on one connection, from its BEGIN. One that began outside every call has no `owner`. */
 export class Transaction {
@@ -15,12 +15,15 @@ export class Transaction {
   private readonly attempt: Attempt | undefined;
   /** Those that it was begun in. */
   private readonly scopes: Scope[];
+  /** Its owner is at work for as long as it is open. */
+  private readonly work: Effect | undefined;
   /** A sender's writes share one fate, so its first stands for them all. */
   private readonly writes = new Map<Sender, Entry>();
 
   constructor(owner: Sender | undefined) {
     this.attempt = owner?.closest(isAttempt);
     this.scopes = owner?.nearby() ?? [];
+    this.work = owner && beginEffect(owner, OPEN);
     if (owner) (logOf(owner).transactions ??= new Set()).add(this);
   }
 
@@ -33,18 +36,19 @@ export class Transaction {
     );
   }
 
-  /** As `beginEffect`, for a statement inside it. A write lasts until the transaction ends. */
+  /** As `beginEffect`, for a statement inside it. It shares the transaction's fate, however it ends itself. */
   begin(sender: Sender, spec: EffectSpec): Effect {
     if (sender !== this.scopes[0]) {
       for (const scope of sender.nearby()) if (!this.scopes.includes(scope)) logOf(scope).hasJoinedTransaction = true;
     }
     if (spec.write && !this.writes.has(sender)) this.writes.set(sender, new Entry(sender, spec));
-    return beginEffect(sender, STATEMENT);
+    return UNWATCHED;
   }
 
   /** `done` for a commit, and `undone` for a rollback. */
   end(ending: Ending): void {
     knownLog(this.scopes[0])?.transactions?.delete(this);
+    this.work?.end(ending);
     for (const write of this.writes.values()) write.end(ending);
     this.writes.clear();
   }

@@ -1,7 +1,7 @@
 import { STRAGGLERS_MS } from '../core/attempt.js';
 import type { Failure } from '../core/outcome.js';
 import { Scope } from '../core/scope.js';
-import { isAtWork, markRepeated, noteFailure } from '../effects/index.js';
+import { isAtWork, markReplaced, noteFailure } from '../effects/index.js';
 import { systemClock } from '../support/clock.js';
 
 const LOOK_AGAIN_MS = 10;
@@ -33,7 +33,7 @@ export class HandlerScope<Run extends { onCancel(): void }> extends Scope {
 
   /** A repeat may now run the handler, so what is left of this run must not write. */
   giveWay(): void {
-    markRepeated(this);
+    markReplaced(this);
     this.stragglersUntil = systemClock.now() + STRAGGLERS_MS;
   }
 

@@ -113,14 +113,12 @@ describe('Stripe’s own random key', () => {
   });
 });
 
-it('a key that the body read vouches for the one route that it is then sent to', async () => {
+it('sendWithKey vouches for a key in the payload of an SDK, and for no other write', async () => {
   const [queue, other] = [await startServer(json(500)), await startServer(json(200))];
   const send = () =>
-    sqs(queue.url).sendMessage({
-      QueueUrl: queue.url,
-      MessageBody: 'hi',
-      MessageDeduplicationId: currentCall()!.idempotencyKey,
-    });
+    currentCall()!.sendWithKey((key) =>
+      sqs(queue.url).sendMessage({ QueueUrl: queue.url, MessageBody: 'hi', MessageDeduplicationId: key }),
+    );
   const { call } = await retrying({ idempotencyKey: true });
   await errorOf(call(send));
   await errorOf(call(() => send().finally(() => fetch(`${other.url}/audit`, { method: 'POST' }))));

@@ -34,11 +34,15 @@ describe.each(STYLES)('fallback (%s)', (style) => {
 
   it('does not cover a refusal that follows a keyed write in doubt', async () => {
     const { call } = await subject(style, { fallback: () => 'backup', retry: { idempotencyKey: true } });
-    const work = () => {
-      const { attempt, idempotencyKey } = currentCall()!;
-      throw Object.assign(attempt === 1 ? connectionReset() : refused(), { idempotencyKey });
-    };
+    const attempt = () => currentCall()!.attempt;
+    const work = () =>
+      currentCall()!.sendWithKey(() => Promise.reject(attempt() === 1 ? connectionReset() : refused()));
     expect((await settle(call(work))).error.code).toBe('ECONNREFUSED');
+  });
+
+  it('does not cover the unknown outcome of a method that has a key, although no write was seen', async () => {
+    const { call } = await subject(style, { fallback: () => 'backup', retry: { idempotencyKey: true } });
+    expect((await settle(call(() => Promise.reject(connectionReset())))).error.code).toBe('ECONNRESET');
   });
 
   it('covers what `when` chooses, and only that', async () => {

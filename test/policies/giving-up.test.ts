@@ -37,7 +37,7 @@ describe('the reason that a retry is withheld', () => {
     await settle(withCallContext(context, () => call(() => Promise.reject(error()))));
     expect(eventsOf('retry-withheld')).toMatchObject([{ reason, attempt: 1 }]);
     expect(ourLogs()).toEqual(
-      reason === 'unkeyed-write' ? [expect.stringContaining('sent a write without an idempotency key')] : [],
+      reason === 'unkeyed-write' ? [expect.stringContaining('without an idempotency key')] : [],
     );
   });
 

@@ -115,22 +115,19 @@ describe.each(STYLES)('retry (%s)', (style) => {
     expect(eventsOf('retry-withheld').map(({ reason }) => reason)).toEqual(times(3, () => 'not-idempotent'));
   });
 
-  it('treats a key as safe only if the body read it', async () => {
+  it('treats a key as safe only if the body says that it sends it', async () => {
     const { call } = await subject(style, { retry: { idempotencyKey: true } });
     const keys: unknown[] = [];
-    const reading = () => {
-      keys.push(currentCall()!.idempotencyKey);
-      throw connectionReset();
-    };
-    await settle(call(reading));
-    await settle(call(reading));
+    const sending = () => currentCall()!.sendWithKey((key) => (keys.push(key), Promise.reject(connectionReset())));
+    await settle(call(sending));
+    await settle(call(sending));
     expect(keys).toEqual([...times(3, () => keys[0]), ...times(3, () => keys[3])]);
     expect(keys[0]).not.toBe(keys[3]);
 
     const ignoring = failing(connectionReset);
     await settle(call(ignoring));
     expect(ignoring).toHaveBeenCalledTimes(1);
-    expect(ourLogs()).toEqual([expect.stringContaining('key was not sent')]);
+    expect(ourLogs()).toEqual([expect.stringContaining('key was not seen being sent')]);
   });
 
   it.each([[''], [' '], [null], [undefined], [NaN], [{}]])('fails a call whose key is %o', async (key) => {

@@ -161,7 +161,7 @@ describe('what an attempt tells of a quota', () => {
   const attemptOf = (dependency: string, request?: object): any => ({
     kind: 'attempt',
     call: { method: { dependency } },
-    ledger: { lastRequest: request },
+    log: { requests: request ? [request] : [] },
   });
   const headers = { ratelimit: '"a";r=1;t=1' };
   const [BUSY, LOST] = [{ kind: 'busy', retryAfterMs: 5 }, { kind: 'unknown' }] as const;

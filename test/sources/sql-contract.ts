@@ -80,6 +80,21 @@ export function describeClients(database: Database) {
       expect(await ids()).toEqual([1]);
     });
 
+    it('an insert that is waiting for a connection at the deadline is either made or replaced, and not both', async () => {
+      const [{ call }, db] = [await liveSubject('promise', { deadline: 20, fallback: () => 'backup' }), await open(1)];
+      const [taken, freed] = [deferred(), deferred()];
+      const holder = db.transaction(async (tx) => (await tx.read(1), taken.resolve(), freed.promise));
+      await taken.promise;
+      let insert!: Promise<unknown>;
+      const answer = await call(() => (insert = Promise.resolve(db.insert(1)))).catch(({ code }) => code);
+      freed.resolve();
+      await Promise.allSettled([holder, insert]);
+      expect([
+        ['backup', []],
+        ['DEADLINE_EXCEEDED', [1]],
+      ]).toContainEqual([answer, await ids()]);
+    });
+
     it('200 calls on a pool of 2, among unprotected callers, are each judged by their own statements', async () => {
       const [{ runsOf }, db] = [await retrying(), await open(2)];
       const kinds: [runs: number, work: (id: number) => PromiseLike<unknown>][] = [
