@@ -72,9 +72,10 @@ describe.runIf(hasBroker('kcat'))('kafkajs', () => {
 
   it('gives no fallback for a message that waits for a broker, since it is still sent', async () => {
     const { call } = await retrying({ deadline: { ms: 50 }, fallback: () => 'fallback' });
-    let outcome: Promise<Error> | undefined;
-    const { producer, topic, ...store } = await open({}, (api) => api === METADATA && outcome);
-    outcome = errorOf(call(() => producer.send({ topic, messages: MESSAGES })));
+    const waits: Promise<unknown>[] = [];
+    const { producer, topic, ...store } = await open({}, (api) => api === METADATA && waits[0]);
+    const outcome = errorOf(call(() => producer.send({ topic, messages: MESSAGES })));
+    waits.push(outcome);
     expect((await outcome).name).toBe('DeadlineExceededError');
     await expectCount(store, 1);
   });

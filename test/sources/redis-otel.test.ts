@@ -24,7 +24,10 @@ describe.runIf(hasRedis)('ioredis beside OpenTelemetry', () => {
   it.each(['before', 'after'])('both work if it patches %s the library', async (order) => {
     if (order === 'before') traced = instrument();
     const { attemptsOf } = await retrying();
-    if (order === 'after') (traced.instrumentation.disable(), traced.instrumentation.enable());
+    if (order === 'after') {
+      traced.instrumentation.disable();
+      traced.instrumentation.enable();
+    }
     expect('__wrapped' in traced.Redis.prototype.sendCommand).toBe(order === 'after');
     const client = new traced.Redis({ host: '127.0.0.1', port: (await startRedis()).port });
     afterTest(() => client.disconnect());

@@ -30,6 +30,15 @@ export function describeClientProxy(transport: Transport) {
       await expectCount(store, 1);
     });
 
+    it('emits once, though the attempts are over before it has connected', async () => {
+      const { attemptsOf } = await retrying();
+      const { client, name, write, ...store } = await open();
+      await attemptsOf(() => void client.emit(name, {}));
+      await expectCount(store, 1);
+      await write();
+      await expectCount(store, 2);
+    });
+
     it('sends a message once', async () => {
       const { attemptsOf } = await retrying();
       const { client, name, ...store } = await open();
