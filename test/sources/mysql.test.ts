@@ -124,7 +124,9 @@ describe.runIf(hasMariadb)('MariaDB', () => {
 
     it('a statement that cannot be prepared is undone, and one that was prepared by hand is seen', async () => {
       const [{ runsOf }, { connection }] = [await retrying(), await connected()];
-      expect(await runsOf(() => errorOf(connection.execute('insert into absent values (?)', [1])))).toBe(3);
+      // mariadb sends the statement behind its PREPARE, and tells its caller before the statement too is rejected.
+      const absent = () => errorOf(connection.execute('insert into absent values (?)', [1]));
+      expect(await runsOf(() => absent().then(() => connection.query('select 1')))).toBe(3);
       const prepared = await connection.prepare('insert into item values (?, 1)');
       expect(await runsOf((run) => prepared.execute([run]))).toBe(1);
     });
