@@ -1,11 +1,11 @@
 import { type ChildProcess, execFile, spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll } from 'vitest';
 import { isOnPath } from './programs.js';
+import { stopProcess } from './redis.js';
 import { freePort } from './server.js';
 
 // Debian's rabbitmq-server on the PATH only starts the system's own node.
@@ -24,8 +24,7 @@ function useBroker(start: (launch: Launch, dir: string) => Promise<unknown>) {
   let dir: string;
   const launch: Launch = ([program, ...args], ready, variables) =>
     new Promise((resolve, reject) => {
-      // In a group of its own, so that what it starts ends with it.
-      const child = spawn(program!, args, { env: { ...env, ...variables }, cwd: dir, detached: true });
+      const child = spawn(program!, args, { env: { ...env, ...variables }, cwd: dir });
       children.push(child);
       let output = '';
       const read = (text: Buffer) => {
@@ -35,23 +34,16 @@ function useBroker(start: (launch: Launch, dir: string) => Promise<unknown>) {
       for (const stream of [child.stdout, child.stderr]) stream.on('data', read);
       child.on('error', reject).on('exit', () => reject(new Error(`${program} did not start:\n${output}`)));
     });
-  const signalAll = () => children.filter(isRunning).forEach(({ pid }) => process.kill(-pid!, 'SIGKILL'));
   beforeAll(async () => {
-    process.once('exit', signalAll);
     dir = mkdtempSync(join(tmpdir(), 'breakwater-broker-'));
     server.port = Number(await start(launch, dir));
   }, 180_000);
   afterAll(async () => {
-    process.off('exit', signalAll);
-    const exits = children.filter(isRunning).map((child) => once(child, 'exit'));
-    signalAll();
-    await Promise.all(exits);
+    await Promise.all(children.map(stopProcess));
     rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
   });
   return server;
 }
-
-const isRunning = (child: ChildProcess) => child.pid && child.exitCode === null && child.signalCode === null;
 
 export const useNats = () =>
   useBroker(async (launch, dir) => {
@@ -74,6 +66,8 @@ export const useRabbitmq = () =>
     writeFileSync(join(dir, 'plugins'), '[].');
     await launch(['rabbitmq-server'], /Server startup complete/, {
       HOME: dir,
+      // The script then becomes the server, so that ending it leaves nothing behind.
+      RUNNING_UNDER_SYSTEMD: true,
       ERL_EPMD_PORT: mapperPort,
       ERL_EPMD_ADDRESS: '127.0.0.1',
       ERL_AFLAGS: '-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}',
