@@ -50,7 +50,7 @@ export { breakwaterFetch } from './transports/outbound/fetch.js';
 export { outboundHeaders, type OutboundRequest } from './transports/outbound/outbound-headers.js';
 
 export type { MatchedRequest, RequestPattern, RequestPatterns } from './classify/request-patterns.js';
-export type { Classifier, DependencyRules } from './classify/rules.js';
+export type { Classification, Classifier, DependencyRules } from './classify/rules.js';
 export type { PartitionBy, Partitioned } from './core/decorators/naming.js';
 export type { AsyncMethod, MustReturnPromiseOrObservable, PolicyDecorator } from './core/decorators/protect.js';
 export type { PolicyError } from './core/errors.js';

@@ -2,12 +2,19 @@ import { inspect } from 'node:util';
 import { z } from 'zod';
 import { OUTCOME_KINDS, type OutcomeKind } from '../core/outcome.js';
 import { callback, type Schema } from '../support/options.js';
-import type { UserValue } from '../support/shapes.js';
+import { isShape, type UserValue } from '../support/shapes.js';
 import { reportCallback } from '../support/user-callback.js';
 import { type RequestPatterns, requestPatternsSchema } from './request-patterns.js';
 
+/** An outcome, with the wait that the dependency asked for. */
+export interface Classification {
+  readonly kind: OutcomeKind;
+  /** Milliseconds, obeyed as a `Retry-After` is. */
+  readonly retryAfterMs?: number | undefined;
+}
+
 /** Gives what an error or a value means, or `undefined` to leave that to the library. */
-export type Classifier = (subject: UserValue) => OutcomeKind | undefined;
+export type Classifier = (subject: UserValue) => OutcomeKind | Classification | undefined;
 
 /** What you know of a dependency and the library cannot see. For `@Dependency`, `defaults` and `dependencies[name]`. */
 export interface DependencyRules {
@@ -32,14 +39,22 @@ export const ruleFields: { [Name in keyof DependencyRules]-?: Schema<NonNullable
 };
 
 /** A classifier that throws, or gives something else, has given no answer and cannot harm the call. */
-export function askKind(role: string, classifier: Classifier | undefined, subject: unknown): OutcomeKind | undefined {
+export function askClassifier(
+  role: string,
+  classifier: Classifier | undefined,
+  subject: unknown,
+): Classification | undefined {
   if (!classifier) return undefined;
   try {
-    const kind: unknown = classifier(subject) ?? undefined;
-    if (kind === undefined || OUTCOME_KINDS.includes(kind as OutcomeKind)) return kind as OutcomeKind | undefined;
-    if (kind instanceof Promise) kind.catch(() => undefined);
+    const answer: unknown = classifier(subject) ?? undefined;
+    if (answer === undefined) return undefined;
+    const { kind, retryAfterMs } = (isShape(answer) ? answer : { kind: answer }) as unknown as Classification;
+    // A wait that could not be worked out, as from a field that is missing, leaves the outcome standing.
+    const ms = Number(retryAfterMs ?? NaN);
+    if (OUTCOME_KINDS.includes(kind)) return ms >= 0 && ms < Infinity ? { kind, retryAfterMs: ms } : { kind };
+    if (answer instanceof Promise) answer.catch(() => undefined);
     throw new TypeError(
-      `It returned ${inspect(kind, { depth: 0 })}. Return undefined, or one of: ${OUTCOME_KINDS.join(', ')}.`,
+      `It returned ${inspect(answer, { depth: 0 })}. Return undefined, { kind, retryAfterMs }, or one of: ${OUTCOME_KINDS.join(', ')}.`,
     );
   } catch (error) {
     reportCallback(classifier, role, error);

@@ -64,6 +64,7 @@ export class Announcement {
   /** `subject` is the client's error, or its response with a failing status. */
   fail(subject: unknown, outcome: Reading): void {
     const request = this.withdraw();
+    if (outcome.specific && outcome.status === request?.outcome?.status) request?.revise(outcome);
     if (request?.isOnWire) request.explain(subject, outcome);
     else request?.fail(outcome, subject);
     this.allowResend(outcome);

@@ -2,6 +2,7 @@ import { readHeader } from '../classify/headers.js';
 import { isInDoubt } from '../classify/outcomes.js';
 import type { Reading } from '../classify/reading.js';
 import { addressOf, lineOf, targetOf } from '../classify/request-line.js';
+import { bodyTextOf, mayStateLimit, withStatedLimit } from '../classify/stated-limits.js';
 import type { Attempt } from '../core/attempt.js';
 import { dig } from '../support/shapes.js';
 import { lastFailureIn } from './failures.js';
@@ -21,7 +22,7 @@ export function attribute(attempt: Attempt, error: unknown, reading: Reading): R
   // An error that says what failed may come from any request.
   const requests = isWrapper(error, reading) ? dependencyRequests(attempt) : requestsOf(attempt);
   const failed = failedLast(requests);
-  if (failed?.owner === attempt && explains(failed, error, reading)) return combine(failed, reading);
+  if (failed?.owner === attempt && explains(failed, error, reading)) return combine(failed, error, reading);
 
   const [open] = reading.timeout ? openRequests(attempt) : [];
   if (open) return { ...reading, request: open, blameless: open.progress?.isWaitingForBody() };
@@ -84,9 +85,13 @@ function explains({ outcome, justFailed }: SentRequest, error: unknown, reading:
   return (isWrapper(error, reading) && !isMadeUp5xx) || (reading.transport === true && reading.vague === true);
 }
 
-function combine(failed: SentRequest, reading: Reading): Reading {
+function combine(failed: SentRequest, error: unknown, given: Reading): Reading {
   const seen = failed.outcome as Reading;
-  if (reading.specific) failed.revise({ ...seen, kind: reading.kind, final: seen.final || reading.final });
+  // A plain error may quote the body.
+  const reading = given.silent && mayStateLimit(seen) ? withStatedLimit(seen, bodyTextOf(error)) : given;
+  const retryAfterMs = seen.retryAfterMs ?? reading.retryAfterMs;
+  if (reading.specific)
+    failed.revise({ ...seen, kind: reading.kind, final: seen.final || reading.final, retryAfterMs });
   // A client aborts its request when its own timer runs out, and the wire does not say why.
   else if (seen.kind === 'cancelled') failed.revise({ ...seen, kind: 'unknown' });
   const outcome = failed.outcome as Reading;

@@ -1,12 +1,12 @@
 import { isInDoubt } from '../classify/outcomes.js';
 import type { Reading } from '../classify/reading.js';
 import { isFailedResponse } from '../classify/responses.js';
-import { askKind, type DependencyRules } from '../classify/rules.js';
+import { askClassifier, type Classification, type DependencyRules } from '../classify/rules.js';
 import { type Attempt, isAttempt } from '../core/attempt.js';
 import type { Call } from '../core/call.js';
 import { isPolicyError } from '../core/errors.js';
 import type { Interpreter } from '../core/method.js';
-import { Failure, type Outcome, type OutcomeKind } from '../core/outcome.js';
+import { Failure, type Outcome } from '../core/outcome.js';
 import type { Scope } from '../core/scope.js';
 import { processWide } from '../support/process-wide.js';
 import { reportHiddenFailure } from './advice.js';
@@ -33,14 +33,14 @@ export class MethodInterpreter implements Interpreter {
   ) {}
 
   ofError(error: unknown, scope: Scope | undefined): Failure {
-    const kind = isPolicyError(error) ? undefined : askKind('classify', this.rules.classify, error);
-    return new Failure(error, outcomeOf(error, scope, kind));
+    const said = isPolicyError(error) ? undefined : askClassifier('classify', this.rules.classify, error);
+    return new Failure(error, outcomeOf(error, scope, said));
   }
 
   ofValue(value: unknown, attempt: Attempt): Failure | undefined {
-    const kind = askKind('classifyResult', this.rules.classifyResult, value);
-    if (isFailedResponse(value)) return new Failure(value, outcomeOf(value, attempt, kind), true);
-    if (kind) return new Failure(value, conclude(attempt, outcomeOfValue(attempt, kind), value), true);
+    const said = askClassifier('classifyResult', this.rules.classifyResult, value);
+    if (isFailedResponse(value)) return new Failure(value, outcomeOf(value, attempt, said), true);
+    if (said) return new Failure(value, conclude(attempt, outcomeOfValue(attempt, said), value), true);
     reportHiddenFailure(attempt);
     return undefined;
   }
@@ -68,30 +68,30 @@ export class MethodInterpreter implements Interpreter {
   }
 }
 
-function outcomeOf(error: unknown, scope: Scope | undefined, kind: OutcomeKind | undefined): Outcome {
+function outcomeOf(error: unknown, scope: Scope | undefined, said: Classification | undefined): Outcome {
   const read = readError(scope, error);
-  if (!isAttempt(scope)) return { ...(scope ? withExpiredLimit(scope, read) : read), kind: kind ?? read.kind };
+  if (!isAttempt(scope)) return { ...(scope ? withExpiredLimit(scope, read) : read), ...said };
 
   const outcome = withExpiredLimit(scope, attribute(scope, error, read));
-  if (kind) return conclude(scope, overruled(scope, outcome, kind), error);
+  if (said) return conclude(scope, overruled(scope, outcome, said), error);
   const racesFirstTry =
     outcome.status === 409 && inDoubt.has(scope.call) && (outcome.request?.keyed || outcome.sentWithKey);
   return conclude(scope, racesFirstTry ? { ...outcome, kind: 'busy' } : outcome, error);
 }
 
 /** A value that the user calls a failure is what the attempt's last request gave. */
-function outcomeOfValue(attempt: Attempt, kind: OutcomeKind): Reading {
+function outcomeOfValue(attempt: Attempt, said: Classification): Reading {
   const last = dependencyRequests(attempt).at(-1);
-  return overruled(attempt, last?.owner === attempt ? { ...last.outcome, kind, request: last } : { kind }, kind);
+  return overruled(attempt, last?.owner === attempt ? { ...last.outcome, ...said, request: last } : said, said);
 }
 
 /** The kind that the user's classifier gave also decides whether the last request had an effect. Earlier ones stay as seen. */
-function overruled(attempt: Attempt, outcome: Reading, kind: OutcomeKind): Reading {
+function overruled(attempt: Attempt, outcome: Reading, said: Classification): Reading {
   const requests = dependencyRequests(attempt);
   const [last, failed] = [requests.at(-1), failedLast(requests)];
   const isTheirAnswer = outcome.kind === 'answered' && !outcome.request && last?.owner === attempt && !last.outcome;
   const request = outcome.request || isTheirAnswer ? (failed?.owner === attempt ? failed : last) : undefined;
-  const given = { ...outcome, kind, request: outcome.request ?? request };
+  const given = { ...outcome, ...said, request: outcome.request ?? request };
   if (request?.owner === attempt && request.outcome?.status === outcome.status) request.revise(given);
   return given;
 }

@@ -5,7 +5,7 @@ import { parseDecimal, readFlagHeader, readHeader } from '../../lib/classify/hea
 import { isReadVerb } from '../../lib/classify/readers/http.js';
 import { bodyOf, discardBody, discardStream, hasOpenBody, isFailedResponse } from '../../lib/classify/responses.js';
 import { readRetryAfterMs } from '../../lib/classify/retry-after.js';
-import { askKind, isGrpcRead } from '../../lib/classify/rules.js';
+import { askClassifier, isGrpcRead } from '../../lib/classify/rules.js';
 import { verdictOf } from '../../lib/classify/verdict.js';
 import { sampleOf } from '../../lib/policies/bulkhead/sampling.js';
 import { connectionReset, httpError, refused } from '../support/errors.js';
@@ -136,15 +136,13 @@ describe('an error with a cause', () => {
 it.each([
   ['nothing', () => undefined, undefined, 0],
   ['null', () => null, undefined, 0],
-  ['a kind', () => 'busy', 'busy', 0],
+  ['a kind', () => 'busy', { kind: 'busy' }, 0],
   ['another word', () => 'fine', undefined, 1],
   ['a Promise that rejects', () => Promise.reject(new Error()), undefined, 1],
 ])('a classifier that gives %s', (_, classifier: any, kind, lines) => {
-  expect([askKind('classify', classifier, 1), askKind('classify', undefined, 1), ourLogs().length]).toEqual([
-    kind,
-    undefined,
-    lines,
-  ]);
+  expect([askClassifier('classify', classifier, 1), askClassifier('classify', undefined, 1), ourLogs().length]).toEqual(
+    [kind, undefined, lines],
+  );
 });
 
 it('a gRPC read is named by its method, with or without its service', () => {

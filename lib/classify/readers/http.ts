@@ -9,7 +9,8 @@ import {
   SHOULD_RETRY_HEADER,
 } from '../headers.js';
 import type { DescribedRequest, Reading } from '../reading.js';
-import { readRetryAfterMs } from '../retry-after.js';
+import { readRetryAfterMs, readSpentQuotaMs } from '../retry-after.js';
+import { bodyTextOf, mayStateLimit, withStatedLimit } from '../stated-limits.js';
 import { readVendorCode } from './vendors.js';
 
 const READ_VERBS = new Set<unknown>(['GET', 'HEAD', 'OPTIONS']);
@@ -25,7 +26,7 @@ export function isIdempotentVerb(verb: string): boolean {
 
 export function outcomeOfResponse(status: number, headers: unknown): Outcome {
   const shouldRetry = readFlagHeader(headers, SHOULD_RETRY_HEADER) ?? readFlagHeader(headers, 'stripe-should-retry');
-  const retryAfterMs = readRetryAfterMs(headers);
+  const retryAfterMs = readRetryAfterMs(headers) ?? (mayStateLimit({ status }) ? readSpentQuotaMs(headers) : undefined);
   const kind = kindOfStatus(status, retryAfterMs);
   return {
     // An invitation to retry a 5xx is meant for a client that sends a key, and does not say that nothing was done.
@@ -64,7 +65,8 @@ export function readHttpError(error: Shape): Reading | undefined {
   if (status === undefined) return undefined;
   const outcome = outcomeOfResponse(status, headers);
   // got leaves a redirect's response on the error of the request that followed it.
-  return { ...outcome, vague: status < 400 || (headers === undefined && outcome.kind !== 'answered') };
+  const reading = { ...outcome, vague: status < 400 || (headers === undefined && outcome.kind !== 'answered') };
+  return mayStateLimit(reading) ? withStatedLimit(reading, bodyTextOf(error)) : reading;
 }
 
 /** The request that an error of axios, got or ky describes. */

@@ -4,6 +4,7 @@ import { outcomeOfResponse } from './http.js';
 import type { OutcomeKind } from '../../core/outcome.js';
 import { type Reading, tableOf } from '../reading.js';
 import { readRetryAfterMs } from '../retry-after.js';
+import { readRetryInfoMs } from '../stated-limits.js';
 
 export const GRPC_STATUS = { cancelled: 1, unknown: 2, deadlineExceeded: 4, unavailable: 14 } as const;
 
@@ -45,7 +46,7 @@ export function readGrpcError(error: Shape): Reading | undefined {
   const pushbackMs = parseDecimal(pushback);
   return {
     kind: byDetails(error)?.kind ?? GRPC_KINDS[code] ?? 'answered',
-    retryAfterMs: pushbackMs ?? readRetryAfterMs(metadata),
+    retryAfterMs: pushbackMs ?? readRetryAfterMs(metadata) ?? readRetryInfoMs(metadata),
     final: pushback !== undefined && pushbackMs === undefined,
     outOfTime: saysOutOfTime(metadata),
   };

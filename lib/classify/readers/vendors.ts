@@ -22,6 +22,14 @@ export const readVendorCode = tableOf([
     { ...AWS, name: /^TransactionCanceledException$/, message: /^(?!.*ConditionalCheck).*TransactionConflict/ },
     specific('conflict'),
   ],
+  [
+    {
+      ...AWS,
+      name: /^TransactionCanceledException$/,
+      message: /^(?!.*(ConditionalCheck|Validation|ItemCollection)).*(ThrottlingError|ProvisionedThroughputExceeded)/,
+    },
+    specific('busy'),
+  ],
   // Stripe
   [{ type: /^Stripe/, code: /^(rate_limit|lock_timeout)$/ }, specific('busy')],
   // OpenAI: no wait brings the money back, but another provider can answer.

@@ -5,6 +5,7 @@ import { scopeStorage } from '../../core/storage.js';
 import { guardOneShotBody, isAnyPayloadOwed } from '../../effects/index.js';
 import { isStream } from '../../support/shapes.js';
 import { guardOutsideCalls, openExchange, type OutgoingRequest, sendingScope, signalFor } from './exchange.js';
+import { readFailedResponse } from './failed-response.js';
 
 // Node holds a request's signals weakly. They must outlast the function, to abort a body that is still being read.
 const keptAlive = new WeakMap<object, unknown>();
@@ -75,7 +76,7 @@ async function fetchInScope(scope: Scope, input: string | URL | Request, init?: 
   const { announcement } = openExchange(scope, request, body);
   try {
     const response = await request.send(signal);
-    if (response.status >= 400) announcement.fail(response, classify(response));
+    if (response.status >= 400) announcement.fail(response, await readFailedResponse(response));
     else announcement.succeed();
     if (signal && signal !== scope.signal && response.body) keptAlive.set(response.body, [request, signal]);
     return response;

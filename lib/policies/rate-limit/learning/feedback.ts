@@ -1,3 +1,4 @@
+import { readFlagHeader, readHeader } from '../../../classify/headers.js';
 import { type Attempt, isAttempt } from '../../../core/attempt.js';
 import type { Outcome } from '../../../core/outcome.js';
 import { certainRequests } from '../../../effects/index.js';
@@ -28,7 +29,14 @@ export function feedbackOf(attempt: Attempt, failure: Outcome | undefined): Feed
   const outcome = failure?.kind === 'busy' ? failure : (request?.outcome ?? failure);
   // A stored reply tells how things were then.
   if (outcome?.blameless) return SILENCE;
+  if (isOfOneRoute(request?.headers) && attempt.call.states?.partition === undefined)
+    return !outcome || outcome.kind === 'answered' ? ACCEPTANCE : SILENCE;
   const quotas = readQuotas(request?.headers);
   if (!outcome || outcome.kind === 'answered') return { verdict: 'accepted', quotas };
   return { verdict: outcome.kind === 'busy' ? 'throttled' : 'silent', retryAfterMs: outcome.retryAfterMs, quotas };
+}
+
+/** Discord limits each route apart. Which one a call will use is not known before it runs, unless it is partitioned. */
+function isOfOneRoute(headers: unknown): boolean {
+  return readHeader(headers, 'x-ratelimit-bucket') !== undefined && !readFlagHeader(headers, 'x-ratelimit-global');
 }

@@ -1,6 +1,6 @@
 import { type Dictionary, type List, parseDictionary, parseList } from 'structured-headers';
 import { parseDecimal, readHeader } from '../../../classify/headers.js';
-import { serverTimeOf } from '../../../classify/retry-after.js';
+import { QUOTA_PREFIXES, readReset } from '../../../classify/retry-after.js';
 
 /** What a response says about one of the server's quotas. */
 export interface QuotaReport {
@@ -19,13 +19,6 @@ type Draft = Pick<QuotaReport, 'name'> & Partial<QuotaReport>;
 
 export const MAX_QUOTAS = 8;
 const MAX_HEADER_LENGTH = 2000;
-
-/** A reset above these is a time since the epoch, in seconds or in milliseconds. */
-const EPOCH_SECONDS = 1e9;
-const EPOCH_MS = 1e12;
-
-const GO_DURATION = /^(?=.)(?:([\d.]{1,20})h)?(?:([\d.]{1,20})m)?(?:([\d.]{1,20})s)?(?:([\d.]{1,20})ms)?$/;
-const GO_UNITS_MS = [3_600_000, 60_000, 1000, 1];
 
 /** Malformed values are left out, and so is a limit of 0, which stands for none. */
 export function readQuotas(headers: unknown): QuotaReport[] {
@@ -69,7 +62,7 @@ function readIetf(headers: unknown): Draft[] {
 
 /** GitHub's three headers, which many others use, and those of the early IETF drafts. */
 function readPlain(headers: unknown): Draft[] {
-  return ['x-ratelimit', 'x-rate-limit', 'ratelimit'].flatMap((name) => {
+  return QUOTA_PREFIXES.flatMap((name) => {
     const remaining = numberIn(headers, `${name}-remaining`);
     if (remaining === undefined) return [];
     const resetMs = readReset(headers, `${name}-reset`);
@@ -93,18 +86,6 @@ function readBucket(headers: unknown, unit: string, nameOf: (part: string) => st
   const limit = numberIn(headers, nameOf('limit'));
   const resetMs = readReset(headers, nameOf('reset'));
   return [{ name: unit, countsRequests: unit === 'requests', refills: limit !== undefined, remaining, limit, resetMs }];
-}
-
-/** Seconds from now, a time since the epoch, a duration such as `6m0s`, or an RFC 3339 time. */
-function readReset(headers: unknown, name: string): number | undefined {
-  const text = readHeader(headers, name) ?? '';
-  const until = (time: number): number => Math.max(0, time - serverTimeOf(headers));
-  const number = parseDecimal(text);
-  if (number !== undefined)
-    return number < EPOCH_SECONDS ? number * 1000 : until(number < EPOCH_MS ? number * 1000 : number);
-  if (/^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)$/i.test(text)) return until(Date.parse(text));
-  const parts = GO_DURATION.exec(text);
-  return parts ? GO_UNITS_MS.reduce((sum, unitMs, at) => sum + Number(parts[at + 1] ?? 0) * unitMs, 0) : undefined;
 }
 
 function parse<Parsed>(parser: (text: string) => Parsed, text: string | undefined): Parsed | undefined {
