@@ -7,7 +7,7 @@ import { drizzle as drizzleJs } from 'drizzle-orm/postgres-js';
 import { PostgresDialect } from 'kysely';
 import pg from 'pg';
 import postgres from 'postgres';
-import { afterAll, beforeAll, beforeEach, describe, expect, it, vi } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { hasPostgres, usePostgres } from '../support/databases.js';
 import { usePrisma } from '../support/prisma.js';
 import { until } from '../support/redis.js';
@@ -47,8 +47,6 @@ describe.runIf(hasPostgres)('PostgreSQL', () => {
   const prisma = (max: number) => prismaOn(generated.PrismaClient, new PrismaPg({ connectionString: url(), max }));
 
   async function mikroOrm(max: number) {
-    // Its two packages are installed at different patch versions.
-    vi.stubEnv('MIKRO_ORM_ALLOW_VERSION_MISMATCH', '1');
     const Item = new EntitySchema<any>({
       name: 'Item',
       properties: { id: { type: 'number', primary: true }, n: { type: 'number' } },

@@ -1,7 +1,6 @@
 import { currentSender } from '../../effects/index.js';
 import type { PatchedDriver } from '../drivers/driver.js';
-import { prototypeIn, wrapAll } from '../drivers/wrap-all.js';
-import type { AnyFunction } from '../drivers/wrap.js';
+import { type AnyFunction, prototypeIn, wrapAll } from '../drivers/wrap.js';
 import { sendWriteNow } from '../sending.js';
 import { isManagerSending, writeOfMessage } from './connection-manager.js';
 

@@ -1,6 +1,6 @@
 import { beginEffect, currentSender, type EffectSpec, refusalOfWrite } from '../../effects/index.js';
 import type { PatchedDriver } from '../drivers/driver.js';
-import { prototypeIn, wrapAll, type Wrappers } from '../drivers/wrap-all.js';
+import { prototypeIn, wrapAll, type Wrappers } from '../drivers/wrap.js';
 import { writeOn } from '../sending.js';
 
 interface Route {

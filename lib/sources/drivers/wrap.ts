@@ -2,15 +2,33 @@ import { bindToSender } from '../../effects/index.js';
 import { processWide } from '../../support/process-wide.js';
 import type { UserValue } from '../../support/shapes.js';
 import { reportCallback } from '../../support/user-callback.js';
+import type { LoadedPackage } from './driver.js';
 
 export type AnyFunction = (this: UserValue, ...args: UserValue[]) => UserValue;
 
+export type Wrappers = Record<string, (original: AnyFunction) => AnyFunction>;
+
 /** Replaces methods of one object. It throws, and changes nothing, if one of them is missing. */
-export function wrapMethods(owner: unknown, wrappers: Record<string, (original: AnyFunction) => AnyFunction>): void {
+export function wrapMethods(owner: unknown, wrappers: Wrappers): void {
   const methods = owner as Record<string, AnyFunction>;
   const missing = Object.keys(wrappers).find((name) => typeof methods?.[name] !== 'function');
   if (missing) throw new TypeError(`it has no method "${missing}"`);
   for (const [name, wrap] of Object.entries(wrappers)) methods[name] = wrap(methods[name] as AnyFunction);
+}
+
+/** The prototype of a class that a file exports by this name, or as the whole of its exports. */
+export function prototypeIn(copy: LoadedPackage, file: string, name?: string): unknown {
+  const exported = copy.load(file) as Record<string, unknown>;
+  return ((name ? exported[name] : exported) as AnyFunction | undefined)?.prototype;
+}
+
+/** Replaces methods of several objects. It throws, and changes nothing, if one of them is missing. */
+export function wrapAll(...patches: [owner: unknown, wrappers: Wrappers][]): void {
+  const unchanged = (method: AnyFunction): AnyFunction => method;
+  for (const [owner, wrappers] of patches) {
+    wrapMethods(owner, Object.fromEntries(Object.keys(wrappers).map((name) => [name, unchanged])));
+  }
+  for (const [owner, wrappers] of patches) wrapMethods(owner, wrappers);
 }
 
 /** Keeps a fault in our own code away from the driver's caller. It is logged once, and gives `undefined`. */

@@ -1,8 +1,7 @@
 import { currentSender, type EffectSpec, Transaction } from '../../effects/index.js';
 import { dig } from '../../support/shapes.js';
 import type { PatchedDriver } from '../drivers/driver.js';
-import { prototypeIn, wrapAll } from '../drivers/wrap-all.js';
-import { type AnyFunction, wrapMethods } from '../drivers/wrap.js';
+import { type AnyFunction, prototypeIn, wrapAll, wrapMethods } from '../drivers/wrap.js';
 import { follow, holdWrite, type Refusals, sendWrite, writeOn } from '../sending.js';
 
 interface ProduceRequest {

@@ -1,8 +1,7 @@
 import { currentSender, type EffectSpec } from '../../effects/index.js';
 import { isShape } from '../../support/shapes.js';
 import type { PatchedDriver } from '../drivers/driver.js';
-import { prototypeIn, wrapAll } from '../drivers/wrap-all.js';
-import { type AnyFunction, safely } from '../drivers/wrap.js';
+import { type AnyFunction, prototypeIn, safely, wrapAll } from '../drivers/wrap.js';
 import { holdWrite, sendWrite } from '../sending.js';
 import { refusalsOf, writeNamed, writeOfCommand } from './commands.js';
 import { type MongoErrorClass, type Session, sessionWrappers, transactionOf } from './transactions.js';

@@ -1,5 +1,5 @@
 import { currentSender, Transaction } from '../../effects/index.js';
-import type { Wrappers } from '../drivers/wrap-all.js';
+import type { Wrappers } from '../drivers/wrap.js';
 import { follow, type Refusals } from '../sending.js';
 import { hasLabel } from './commands.js';
 

@@ -1,8 +1,7 @@
 import { currentSender, type Sender } from '../../effects/index.js';
 import { dig } from '../../support/shapes.js';
 import type { PatchedDriver } from '../drivers/driver.js';
-import { prototypeIn, wrapAll } from '../drivers/wrap-all.js';
-import type { AnyFunction } from '../drivers/wrap.js';
+import { type AnyFunction, prototypeIn, wrapAll } from '../drivers/wrap.js';
 import { type Refusals, sendWrite, sendWriteNow, writeOn } from '../sending.js';
 
 /** Replies, acks, flow control, the discovery of services, and the calls to JetStream that change no stream. */

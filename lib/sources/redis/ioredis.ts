@@ -1,8 +1,7 @@
 import { beginEffect, currentSender, type EffectSpec, refusalOfWrite, type Sender } from '../../effects/index.js';
 import { dig } from '../../support/shapes.js';
 import type { PatchedDriver } from '../drivers/driver.js';
-import { prototypeIn, wrapAll } from '../drivers/wrap-all.js';
-import { type AnyFunction, bindLastArgument, safely } from '../drivers/wrap.js';
+import { type AnyFunction, bindLastArgument, prototypeIn, safely, wrapAll } from '../drivers/wrap.js';
 import { endingOfError, endingOfReply, type Refusals } from '../sending.js';
 import { isRefusedByRedis, writeOfCommand } from './commands.js';
 

@@ -1,8 +1,7 @@
 import { beginEffect, currentSender, type EffectSpec } from '../../effects/index.js';
 import { dig, isShape } from '../../support/shapes.js';
 import type { PatchedDriver } from '../drivers/driver.js';
-import { prototypeIn, wrapAll } from '../drivers/wrap-all.js';
-import { type AnyFunction, bindLastArgument } from '../drivers/wrap.js';
+import { type AnyFunction, bindLastArgument, prototypeIn, wrapAll } from '../drivers/wrap.js';
 import { follow, type Refusals, sendWrite } from '../sending.js';
 import { isRefusedByRedis, writeOfCommand } from './commands.js';
 
