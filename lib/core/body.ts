@@ -121,7 +121,11 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
     const { attempt } = this;
     const { call } = attempt;
     const { interpreter } = call.method;
-    if (this.state === 'waiting' && failure !== UNSUBSCRIBED && interpreter.mustSettle(call)) {
+    if (
+      this.state === 'waiting' &&
+      failure !== UNSUBSCRIBED &&
+      interpreter.mustSettle(call, () => this.stopHolding())
+    ) {
       call.settling = true;
       this.heldFailure = interpreter.ofCancellation(failure, attempt);
       return;
@@ -154,6 +158,14 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
     } catch (error) {
       this.crash(error);
     }
+  }
+
+  private stopHolding(): void {
+    const { heldFailure } = this;
+    if (!heldFailure) return;
+    this.heldFailure = undefined;
+    if (this.source) this.interrupt();
+    this.failWithHeld(heldFailure);
   }
 
   private failWithHeld(failure: Failure): void {

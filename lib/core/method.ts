@@ -28,8 +28,8 @@ export interface Interpreter {
   ofCancellation(failure: Failure, attempt: Attempt): Failure;
   /** The subscriber has left after a value. Aborts the attempt's signal, unless that would do harm. */
   onSubscriberLeft(attempt: Attempt, lastValue: unknown): void;
-  /** Whether the caller must wait for the body to end, even once the call is cancelled. */
-  mustSettle(call: Call): boolean;
+  /** Whether the caller must wait for the body to end, even once the call is cancelled. `release` ends that wait. */
+  mustSettle(call: Call, release: () => void): boolean;
   /** Tells the scope around a call how the call failed. */
   passUp(failure: Failure, call: Call): void;
 }

@@ -4,10 +4,8 @@ import type { Call } from '../core/call.js';
 import type { Scope } from '../core/scope.js';
 import { dependencyRequests, unrecoveredRequest } from './attribution.js';
 import { CROSSING_REMEDY } from './keys/payloads.js';
-import { type EffectSpec, knownLog } from './log.js';
+import { type EffectSpec, knownLog, nameOf } from './log.js';
 import type { Hazard } from './rule.js';
-
-const MAX_NAME_LENGTH = 200;
 
 const HONOURED = 'A key helps only if the receiver honours it: many APIs ignore the header.';
 const OR_IDEMPOTENT = 'Or set idempotent: true on @Retry if running the method twice does no harm.';
@@ -36,18 +34,13 @@ export function reportHiddenFailure(attempt: Attempt): void {
 
 /** The write that stands in the way of a repeat, by its verb and its origin or table. */
 export function nameWrite(scope: Scope): string {
-  return nameOf(standingWrite(scope));
+  const write = standingWrite(scope);
+  return write ? nameOf(write) : 'one of several';
 }
 
-function standingWrite(scope: Scope): EffectSpec | undefined {
+export function standingWrite(scope: Scope): EffectSpec | undefined {
   const log = knownLog(scope);
   return (log?.unkeyedWrites.count ? log.unkeyedWrites : log?.writes)?.examples[0];
-}
-
-/** The name may come from outside, so it is escaped. */
-function nameOf(spec: EffectSpec | undefined): string {
-  const name = spec ? `${spec.action} ${spec.target}`.trim() : 'one of several';
-  return JSON.stringify(name.slice(0, MAX_NAME_LENGTH)).slice(1, -1);
 }
 
 function explainWrite(call: Call): string {
@@ -57,7 +50,8 @@ function explainWrite(call: Call): string {
   }
   const problem = `${write} without an idempotency key may have taken effect, and a retry would repeat it.`;
   if (!standingWrite(call)?.isRequest) {
-    return `${problem} Move it out of the retried method, or make it in currentCall().sendWithKey() if the key makes a second one harmless. ${OR_IDEMPOTENT}`;
+    const withKey = `${call.method.traits.keyed ? '' : 'set idempotencyKey on @Retry and '}make it in currentCall().sendWithKey()`;
+    return `${problem} Move it out of the retried method, or, if a key can make a second one harmless, ${withKey}. ${OR_IDEMPOTENT}`;
   }
   const exemption = 'If it is harmless to repeat, as most token requests and log lines are, list it in ignoreRequests.';
   return call.method.traits.keyed

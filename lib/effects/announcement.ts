@@ -11,8 +11,8 @@ import { leftoverScope } from './keys/holders.js';
 import { guardPayload, type Payload } from './keys/payloads.js';
 import { findSlot, forgetSlot, invitesResend, keepSlot, Slot, takeSlot } from './keys/slots.js';
 import type { KeyUse } from './log.js';
-import { refusalOfWrite } from './port.js';
-import { SentRequest } from './request.js';
+import { refusalOfLeftover, refusalOfWrite } from './port.js';
+import { SentRequest, specOf } from './request.js';
 
 /** For each scope, the requests that an adapter has recorded and the wire has yet to show. */
 const unseen = processWide('announced requests', () => new WeakMap<Scope, Announcement[]>());
@@ -91,7 +91,7 @@ export class Announcement {
 
   private admitWrite(use: KeyUse): void {
     const { scope, key } = this;
-    const refusal = refusalOfWrite(scope, use);
+    const refusal = refusalOfLeftover(scope, use) ?? refusalOfWrite(scope, specOf(this.line), use);
     if (refusal) throw refusal;
     if (key !== undefined) trustKey(scope, key, use);
     this.forgetPayload = guardPayload(this.holder, this.line, this.payload, key, use);

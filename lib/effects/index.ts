@@ -7,6 +7,7 @@ export {
   currentSender,
   markWrite,
   refusalOfWrite,
+  rootOf,
   type Sender,
 } from './port.js';
 export { Transaction } from './transactions.js';
@@ -21,7 +22,7 @@ export { type Progress, requestsOf, type SentRequest } from './request.js';
 export { isBrokenOff, isStarved, streamsIn } from './streams.js';
 
 // For those who repeat work, or judge it.
-export { nameWrite, reportHazard } from './advice.js';
+export { nameWrite, reportHazard, standingWrite } from './advice.js';
 export { certainRequests, dependencyRequests } from './attribution.js';
 export { discardFailure, noteFailure, rememberFailure } from './failures.js';
 export { historyOf, MethodHistory } from './history.js';
@@ -32,4 +33,4 @@ export { expectPayloads, mayStopRetryOf } from './keys/payloads.js';
 export { hasSentWithKey, sendWithKey } from './keys/send-with-key.js';
 export { logOf } from './log.js';
 export * from './rule.js';
-export { isInsideTransaction, mayBeInsideTransaction } from './transactions.js';
+export { isInsideTransaction, transactionsAround } from './transactions.js';

@@ -18,7 +18,7 @@ import { linger } from './keys/holders.js';
 import { stopLeftovers } from './leaving.js';
 import { type EffectSpec, Entry, knownLog } from './log.js';
 import { withExpiredLimit } from './request.js';
-import { mayBeInsideTransaction } from './transactions.js';
+import { isInsideTransaction, transactionsAround } from './transactions.js';
 
 const UNSEEN_WRITE: EffectSpec = { write: true, action: 'the one that its key is for', target: '' };
 
@@ -46,10 +46,12 @@ export class MethodInterpreter implements Interpreter {
   }
 
   ofCancellation(failure: Failure, attempt: Attempt): Failure {
+    const log = knownLog(attempt);
+    if (log && attempt.cancellation) log.wasCutOff = true;
     if (!isInDoubt(failure.outcome)) return failure;
     // An attempt that is cancelled while it waits for a response has failed on that request.
     const [request] = openRequests(attempt);
-    const sentWithKey = [...(knownLog(attempt)?.pending ?? [])].some(({ isCovered }) => isCovered);
+    const sentWithKey = [...(log?.pending ?? [])].some(({ isCovered }) => isCovered);
     const reading = { ...failure.outcome, request, sentWithKey, timeout: true };
     return new Failure(failure.error, conclude(attempt, reading, failure.error));
   }
@@ -59,8 +61,12 @@ export class MethodInterpreter implements Interpreter {
   }
 
   /** If the caller rolled back while the body ran on, the body's later statements would commit alone. */
-  mustSettle(call: Call): boolean {
-    return mayBeInsideTransaction(call);
+  mustSettle(call: Call, release: () => void): boolean {
+    if (isInsideTransaction(call)) return true;
+    const open = transactionsAround(call);
+    // Its owner would have waited for the call, so a transaction that ends was another branch's.
+    for (const one of open) one.whenEnded(() => transactionsAround(call).length === 0 && queueMicrotask(release));
+    return open.length > 0;
   }
 
   passUp(failure: Failure, { enclosing }: Call): void {

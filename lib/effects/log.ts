@@ -10,6 +10,8 @@ export interface EffectSpec {
   readonly target: string;
   /** It is an HTTP or gRPC request. */
   readonly isRequest?: boolean;
+  /** It only may turn out to be a write, which will then be reported by itself. */
+  readonly isTentative?: boolean;
 }
 
 export type Ending = 'done' | 'undone' | 'in-doubt';
@@ -23,6 +25,7 @@ export interface Effect {
 export type KeyUse = 'none' | 'derived' | 'own';
 
 const MAX_EXAMPLES = 8;
+const MAX_NAME_LENGTH = 200;
 
 /** Counts writes, and keeps a few of them for the advice to name. */
 export class Tally {
@@ -35,6 +38,11 @@ export class Tally {
     if (change > 0 && examples.length < MAX_EXAMPLES) examples.push(spec);
     if (change < 0 && examples.includes(spec)) examples.splice(examples.indexOf(spec), 1);
   }
+}
+
+export interface OpenTransaction {
+  readonly startedAt: number;
+  whenEnded(listener: () => void): void;
 }
 
 /** What a scope's work has done to the outside world, with that of the calls inside it. */
@@ -51,10 +59,14 @@ export class EffectLog {
   readonly requests: Entry[] = [];
   /** An effect ended after the work had been cancelled, so the body went on. */
   outlivedCancellation = false;
-  /** A repeat or a fallback has taken the work's place, so what is left of it must not write. */
-  isReplaced = false;
+  /** The work was cancelled. A retry makes its scope forget that. */
+  wasCutOff = false;
+  /** Set once a repeat has taken the work's place. It hears of each write without a key that is still made. */
+  onLateWrite: ((spec: EffectSpec) => void) | undefined = undefined;
+  /** In a call's log: those writes of its attempts, by name. */
+  lateWrites: Map<string, true> | undefined = undefined;
   /** The transactions that began here and are open. */
-  transactions: Set<{ readonly startedAt: number }> | undefined = undefined;
+  transactions: Set<OpenTransaction> | undefined = undefined;
   /** It has run a statement in a transaction that began further out. */
   hasJoinedTransaction = false;
 }
@@ -122,6 +134,7 @@ export class Entry implements Effect {
     this.written = near.map(logOf);
     this.keyedFrom = keyedFrom;
     this.count(true, true);
+    if (!spec.isTentative) this.written.forEach((log, index) => index < keyedFrom && log.onLateWrite?.(spec));
     // Stopping at those that an earlier write reached, so that depth adds nothing to the cost.
     for (let far = beyond; far && !knownLog(far)?.hasDistantWrite; far = far.enclosing) {
       const log = logOf(far);
@@ -168,6 +181,11 @@ export class Entry implements Effect {
   protected close(): void {
     for (const log of this.waiting.splice(0)) log.pending?.delete(this);
   }
+}
+
+/** The name may come from outside, so it is escaped. */
+export function nameOf({ action, target }: EffectSpec): string {
+  return JSON.stringify(`${action} ${target}`.trim().slice(0, MAX_NAME_LENGTH)).slice(1, -1);
 }
 
 const isAttemptOrKeyed = ({ kind }: Scope): boolean => kind === 'attempt' || kind === 'keyed';

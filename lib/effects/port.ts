@@ -1,7 +1,7 @@
 import { isAttempt } from '../core/attempt.js';
 import type { Scope } from '../core/scope.js';
 import { activeScope, scopeStorage } from '../core/storage.js';
-import { type Effect, type EffectSpec, Entry, type KeyUse, knownLog, reachOf } from './log.js';
+import { type Effect, type EffectSpec, Entry, type KeyUse, knownLog, nameOf, reachOf } from './log.js';
 
 /** The work that an effect belongs to: an attempt, a job or an incoming request. A source only hands it back. */
 export type Sender = Scope;
@@ -29,15 +29,39 @@ export function beginEffect(sender: Sender, spec: EffectSpec): Effect {
   return spec.write || sender.kind !== 'request' ? new Entry(sender, spec).begin() : UNWATCHED;
 }
 
-/** The error to fail a write with, unsent, because something else has taken the place of the work that it is left over from. */
-export function refusalOfWrite(sender: Sender, key: KeyUse = 'none'): Error | undefined {
-  const { near, keyedFrom } = reachOf(sender, key);
-  const repeated = near.find((scope, index) => index < keyedFrom && knownLog(scope)?.isReplaced);
-  if (!repeated) return undefined;
-  const place = isAttempt(repeated) ? repeated.call.method.label : '@Idempotent';
+/** The outermost work that a sender is part of, such as its request. */
+export function rootOf(sender: Sender): Sender {
+  return sender.nearby().at(-1) as Sender;
+}
+
+/**
+ * The error to fail a retry's write with, unsent, because a branch of an earlier attempt has made its like since. The
+ * branch's own write is never refused: a timer or a socket keeps its context, so it may be anyone's.
+ */
+export function refusalOfWrite(sender: Sender, spec: EffectSpec, key: KeyUse = 'none'): Error | undefined {
+  if (sender.highestAttempt === 1) return undefined;
+  const retry = unkeyedReach(sender, key)
+    .filter(isAttempt)
+    .find(({ working, superseded, call }) => working && !superseded && knownLog(call)?.lateWrites?.has(nameOf(spec)));
+  if (!retry) return undefined;
   return new Error(
-    `${place}: a write without an idempotency key was not sent, because the work that began it has failed, and a repeat or a fallback has taken its place. Start background work with detached().`,
+    `${retry.call.method.label}: a write (${nameOf(spec)}) was not sent, because a branch of the attempt before has made its like. Wait for every branch, as with Promise.allSettled.`,
   );
+}
+
+/** The same for an adapter's request that is itself left over from work which a repeat has replaced. */
+export function refusalOfLeftover(sender: Sender, key: KeyUse): Error | undefined {
+  const replaced = unkeyedReach(sender, key).find((scope) => knownLog(scope)?.onLateWrite);
+  if (!replaced) return undefined;
+  const place = isAttempt(replaced) ? replaced.call.method.label : '@Idempotent';
+  return new Error(
+    `${place}: a write without an idempotency key was not sent, because the work that began it has failed and is being repeated. Start background work with detached().`,
+  );
+}
+
+function unkeyedReach(sender: Sender, key: KeyUse): Scope[] {
+  const { near, keyedFrom } = reachOf(sender, key);
+  return near.slice(0, keyedFrom);
 }
 
 /** Aborts when the sender's protected call is cancelled. `undefined` unless the application lets statements be cancelled. */
@@ -49,12 +73,13 @@ export function cancelSignalOf(sender: Sender): AbortSignal | undefined {
 /**
  * Says that the running code is about to make a write that the library cannot see, such as a mail or a file. From then
  * on its call is not repeated, and its `@Idempotent` key is not released. `what` names it in the log.
- * It throws if the code is left over from an attempt that is being retried.
+ * It throws in a retry, if a branch of the attempt before has made that write since.
  */
 export function markWrite(what = ''): void {
   const scope = activeScope();
   if (!scope) return;
-  const refusal = refusalOfWrite(scope);
+  const spec = { write: true, action: 'markWrite', target: String(what) };
+  const refusal = refusalOfWrite(scope, spec);
   if (refusal) throw refusal;
-  new Entry(scope, { write: true, action: 'markWrite', target: String(what) });
+  new Entry(scope, spec);
 }

@@ -8,7 +8,7 @@ import { pushBounded } from '../support/bounded.js';
 import { systemClock } from '../support/clock.js';
 import { processWide } from '../support/process-wide.js';
 import { noteFailure } from './failures.js';
-import { Entry, type KeyUse, knownLog, logOf } from './log.js';
+import { type EffectSpec, Entry, type KeyUse, knownLog, logOf } from './log.js';
 
 // Taken now, since a fake clock would never end the turn.
 const { setImmediate } = globalThis;
@@ -53,7 +53,7 @@ export class SentRequest extends Entry implements KnownRequest {
     readonly line: RequestLine,
     key: KeyUse,
   ) {
-    super(scope, { write: !line.idempotent, action: line.verb, target: nameOf(line), isRequest: true }, key);
+    super(scope, specOf(line), key);
     this.keyed = key !== 'none' || this.isCovered;
   }
 
@@ -125,8 +125,9 @@ export class SentRequest extends Entry implements KnownRequest {
 }
 
 /** A path may hold a secret, so it is named only if it is that of a token, which no one expects to be a write. */
-function nameOf({ origin, path }: RequestLine): string {
-  return path.endsWith('token') && /^(\/[a-z]+[\d.]*)*\/(access_)?token$/.test(path) ? origin + path : origin;
+export function specOf({ verb, origin, path, idempotent }: RequestLine): EffectSpec {
+  const isToken = path.endsWith('token') && /^(\/[a-z]+[\d.]*)*\/(access_)?token$/.test(path);
+  return { write: !idempotent, action: verb, target: isToken ? origin + path : origin, isRequest: true };
 }
 
 /** Names the deadline that a dependency means when it says that its time ran out. */

@@ -3,10 +3,11 @@ import { type Attempt, isAttempt } from '../core/attempt.js';
 import type { Call } from '../core/call.js';
 import type { Outcome } from '../core/outcome.js';
 import type { Scope } from '../core/scope.js';
+import { setBounded } from '../support/bounded.js';
 import { isWrapper, openRequests } from './attribution.js';
 import { lastFailureIn, readError } from './failures.js';
 import { mayHaveCrossed } from './history.js';
-import { type Entry, knownLog, logOf } from './log.js';
+import { type EffectSpec, type Entry, knownLog, logOf, nameOf } from './log.js';
 import { isSpent, streamsIn } from './streams.js';
 import { isInsideTransaction } from './transactions.js';
 
@@ -38,6 +39,12 @@ function hasUnprotectedWrite(attempt: Attempt): boolean {
   return !attempt.call.method.traits.keyed && hasWritten(attempt);
 }
 
+/** It was cut off with a transaction open, so its writes are judged once that has ended. */
+function isRollingBack(attempt: Attempt): boolean {
+  const log = knownLog(attempt);
+  return Boolean(log?.wasCutOff && log.transactions?.size);
+}
+
 /** Why running the method's body again could do something twice, or by half, if it could. */
 export function hazardOf(attempt: Attempt, outcome: Outcome, isChosenByUser: boolean): Hazard | undefined {
   const { call } = attempt;
@@ -47,7 +54,7 @@ export function hazardOf(attempt: Attempt, outcome: Outcome, isChosenByUser: boo
   if (outcome.kind === 'conflict' && !transaction) return 'transaction';
   if (streamsIn(call.args).some(isSpent)) return 'spent-argument';
   if (idempotent) return undefined;
-  if (hasUnprotectedWrite(attempt)) return 'unkeyed-write';
+  if (hasUnprotectedWrite(attempt) && !isRollingBack(attempt)) return 'unkeyed-write';
   if (mayHaveCrossed(attempt, outcome)) return 'crossed-context';
   // What failed may be a write that no source saw.
   const isAccountedFor = outcome.request || (keyed && outcome.sentWithKey) || isChosenByUser;
@@ -61,6 +68,7 @@ export function hazardOf(attempt: Attempt, outcome: Outcome, isChosenByUser: boo
 export function lateHazardOf(attempt: Attempt, isChosenByUser: boolean): Hazard | undefined {
   const log = knownLog(attempt);
   if (!log || attempt.call.method.traits.idempotent) return undefined;
+  if (isRollingBack(attempt)) return 'still-running';
   if (hasUnprotectedWrite(attempt)) return 'unkeyed-write';
   if (isChosenByUser) return undefined;
   const open = [...(log.pending ?? []), ...openRequests(attempt, true)];
@@ -79,9 +87,21 @@ export function supersede(attempt: Attempt): void {
   attempt.supersede();
 }
 
-/** From when a repeat or a fallback may start, what is left of the work is refused its writes. */
-export function markReplaced(scope: Scope): void {
-  logOf(scope).isReplaced = true;
+/** From when a repeat may start, the listener hears of each write that what is left of the work still makes. */
+export function watchLeftovers(scope: Scope, listener: (spec: EffectSpec) => void): void {
+  logOf(scope).onLateWrite = listener;
+}
+
+/** For when an attempt's retry starts. */
+export function noteRetryStart(attempt: Attempt): void {
+  const { call } = attempt;
+  watchLeftovers(attempt, (spec) => {
+    setBounded((logOf(call).lateWrites ??= new Map()), nameOf(spec), true);
+    call.method.warnOnce(
+      'late write',
+      `made a write (${nameOf(spec)}) from an attempt that had been retried, and its retry may make it too. Wait for every branch, as with Promise.allSettled, and start background work with detached().`,
+    );
+  });
 }
 
 export function isAtWork(scope: Scope): boolean {

@@ -130,7 +130,7 @@ export class FirstRun implements RecorderListener {
     const mayRelease = 'error' in result && !hasWritten(scope) && this.didNothing(result.error);
     const decide = (): void => {
       this.releases = mayRelease && !hasWritten(scope) && !isAtWork(scope) && !this.sent;
-      if (this.releases && this.started) scope.giveWay();
+      if (this.releases && this.started) scope.giveWay(takeBack(this.lock));
       this.settle();
       answerCaller?.();
     };
@@ -178,6 +178,11 @@ export class FirstRun implements RecorderListener {
     if (this.usesResponse) return { kind: 'not-kept' };
     return keepValue(result.value, route.settings.maxBodyBytes, route.isIntercepted(this.routeClass));
   }
+}
+
+/** Apart from its run, so that a socket which keeps the scope does not keep the response. */
+function takeBack(lock: Lock): () => void {
+  return () => lock.takeBack();
 }
 
 /** The first run of this route that the running code belongs to. */

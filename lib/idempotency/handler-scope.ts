@@ -1,7 +1,7 @@
 import { STRAGGLERS_MS } from '../core/attempt.js';
 import type { Failure } from '../core/outcome.js';
 import { Scope } from '../core/scope.js';
-import { isAtWork, markReplaced, noteFailure } from '../effects/index.js';
+import { isAtWork, noteFailure, watchLeftovers } from '../effects/index.js';
 import { systemClock } from '../support/clock.js';
 
 const LOOK_AGAIN_MS = 10;
@@ -31,9 +31,13 @@ export class HandlerScope<Run extends { onCancel(): void }> extends Scope {
     setTimeout(look, LOOK_AGAIN_MS);
   }
 
-  /** A repeat may now run the handler, so what is left of this run must not write. */
-  giveWay(): void {
-    markReplaced(this);
+  /** A repeat may now run the handler, unless what is left of this run writes first. */
+  giveWay(onFirstWrite: () => void): void {
+    let hasWritten = false;
+    watchLeftovers(this, () => {
+      if (!hasWritten) onFirstWrite();
+      hasWritten = true;
+    });
     this.stragglersUntil = systemClock.now() + STRAGGLERS_MS;
   }
 

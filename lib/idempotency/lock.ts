@@ -20,6 +20,7 @@ export interface LockTerms {
 /** One request's lock on a key. It is renewed from when it is taken until it is finished or released. */
 export class Lock {
   private timer: NodeJS.Timeout | undefined = undefined;
+  private ending: Promise<void> | undefined = undefined;
   private renewal: Promise<void> | undefined = undefined;
 
   constructor(
@@ -58,6 +59,16 @@ export class Lock {
     this.end(() => this.keeper.store.release(this.terms.hold));
   }
 
+  /** The handler has written after all, so a repeat that has yet to come must not run. */
+  takeBack(): void {
+    const retake = async (): Promise<void> => {
+      await this.ending;
+      if (await this.take()) this.terms.warn('its handler wrote after a repeat had taken its key');
+      else this.finish({ kind: 'unknown' });
+    };
+    detached(retake).catch((error: unknown) => this.terms.warn(`a key could not be taken back: ${reasonOf(error)}`));
+  }
+
   private renew(): void {
     const { hold, lockMs, warn } = this.terms;
     this.renewal ??= this.keeper.store
@@ -68,7 +79,7 @@ export class Lock {
 
   private end(write: () => Promise<void>): void {
     clearInterval(this.timer);
-    void detached(() => this.persist(write)).then(() => this.keeper.onUnlocked(this));
+    this.ending = detached(() => this.persist(write)).then(() => this.keeper.onUnlocked(this));
   }
 
   private async persist(write: () => Promise<void>): Promise<void> {

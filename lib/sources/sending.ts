@@ -41,14 +41,14 @@ export function endingOfError(refusals: Refusals, error: unknown): Ending {
 /** Sends a write and reports how it ends, or fails it unsent if its sender may no longer write. */
 export function sendWrite(sending: Sending, send: () => Promise<unknown>): Promise<unknown> {
   const { sender, write, refusals, transaction } = sending;
-  const refusal = transaction?.refusal ?? refusalOfWrite(sender);
+  const refusal = transaction?.refusal ?? refusalOfWrite(sender, write);
   if (refusal) return Promise.reject(refusal);
   return follow(transaction?.begin(sender, write) ?? beginEffect(sender, write), refusals, send);
 }
 
 /** The same for a client that hands a message to its socket at once, or throws. */
 export function sendWriteNow<Result>(sender: Sender, write: EffectSpec, send: () => Result): Result {
-  const refusal = refusalOfWrite(sender);
+  const refusal = refusalOfWrite(sender, write);
   if (refusal) throw refusal;
   const result = send();
   beginEffect(sender, write).end('done');

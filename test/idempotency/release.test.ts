@@ -16,6 +16,7 @@ describe.each(PLATFORMS)('an @Idempotent handler on %s', (platform) => {
     options = {},
     settings?: BreakwaterOptions,
     onError?: () => void,
+    between?: () => unknown,
   ) {
     const handler = vi.fn(work);
     const filter = {
@@ -38,6 +39,7 @@ describe.each(PLATFORMS)('an @Idempotent handler on %s', (platform) => {
       call: (step) => registry.execute('bank', async () => step(), { retry: { delayMs: 0 } }),
     };
     await post(url);
+    await between?.();
     await postWhenFree(url);
     return handler.mock.calls.length;
   }
@@ -79,6 +81,17 @@ describe.each(PLATFORMS)('an @Idempotent handler on %s', (platform) => {
   it('waits for a branch that reads, which then writes', async () => {
     const stock = await startServer((response) => sleep(60).then(() => response.end()));
     expect(await runsOf(({ blocked }) => Promise.all([blocked(), fetch(stock.url).then(() => markWrite())]))).toBe(1);
+  });
+
+  it('takes its key back when a branch that nothing can stop writes after all', async () => {
+    const [bank, later] = [await startServer(answer(201)), deferred()];
+    let branch!: Promise<unknown>;
+    const work = ({ blocked }: Tools) => (
+      (branch = later.promise.then(() => fetch(bank.url, { method: 'POST' }))),
+      blocked()
+    );
+    const between = async () => (later.resolve(), branch);
+    expect([await runsOf(work, {}, {}, undefined, between), bank.hits.length]).toEqual([1, 1]);
   });
 
   it('once released refuses the write of a branch that was left behind, and not that of its exception filter', async () => {

@@ -11,7 +11,14 @@ import { usePrisma } from '../support/prisma.js';
 import { liveSubject } from '../support/subject.js';
 import { cutAfter } from '../support/tcp.js';
 import { deferred, errorOf, sleep } from '../support/time.js';
-import { type Database, describeCancelling, describeClients, idsIn, overPool } from './sql-contract.js';
+import {
+  type Database,
+  describeCancelling,
+  describeClients,
+  describeRawPool,
+  idsIn,
+  overPool,
+} from './sql-contract.js';
 import { drizzleOn, knexOn, kysely, prismaOn, sequelize, typeorm } from './sql-orms.js';
 import { closing, ignore, retrying } from './sql-subject.js';
 
@@ -59,6 +66,12 @@ describe.runIf(hasMariadb)('MariaDB', () => {
   afterAll(() => admin.end());
 
   describeClients(database);
+  describe.each([
+    ['mysql2', mysql],
+    ['mariadb', mariadb],
+  ])('a pool of %s', (_, driver) =>
+    describeRawPool(database, (made = pool(1, driver)) => ({ pool: made, take: () => made.getConnection() })),
+  );
   describeCancelling(database, ['mysql2', 'mysql2, prepared', 'mariadb', 'Prisma']);
 
   describe.each([

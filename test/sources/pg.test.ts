@@ -15,7 +15,15 @@ import { freePort } from '../support/server.js';
 import { liveSubject } from '../support/subject.js';
 import { cutAfter } from '../support/tcp.js';
 import { deferred, errorOf, sleep, times } from '../support/time.js';
-import { type Database, describeCancelling, describeClients, idsIn, overPool, rawItems } from './sql-contract.js';
+import {
+  type Database,
+  describeCancelling,
+  describeClients,
+  describeRawPool,
+  idsIn,
+  overPool,
+  rawItems,
+} from './sql-contract.js';
 import { drizzleOn, knexOn, kysely, prismaOn, sequelize, typeorm } from './sql-orms.js';
 import { closing, ignore, retrying } from './sql-subject.js';
 
@@ -95,6 +103,7 @@ describe.runIf(hasPostgres)('PostgreSQL', () => {
   afterAll(() => admin.end());
 
   describeClients(database);
+  describeRawPool(database, (made = pool()) => ({ pool: made, take: () => made.connect() }));
   describeCancelling(database, ['pg', 'postgres.js', 'Prisma']);
 
   describe.each([
@@ -141,7 +150,8 @@ describe.runIf(hasPostgres)('PostgreSQL', () => {
       const all = async (...texts: string[]) => {
         for (const text of texts) await db.raw(text).then(ignore, ignore);
       };
-      expect(await runsOf(() => all('begin', 'insert into item values (1, 1)', 'select 1 / 0', 'commit'))).toBe(3);
+      const failQuietly = async (tx: any) => (await tx.insert(1), tx.raw('select 1 / 0').then(ignore, ignore));
+      expect(await runsOf(() => db.transaction(failQuietly).catch(ignore))).toBe(3);
       expect(
         await runsOf(() => all('begin', 'savepoint a', 'insert into item values (1, 1)', 'rollback to a', 'end')),
       ).toBe(1);

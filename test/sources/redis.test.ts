@@ -1,6 +1,7 @@
 import { Queue } from 'bullmq';
 import type { Redis, RedisOptions } from 'ioredis';
 import { createClient, createClientPool, createCluster } from 'redis';
+import { detached } from 'nestjs-breakwater';
 import { describe, expect, it } from 'vitest';
 import { afterTest } from '../support/cleanup.js';
 import { ourLogs } from '../support/logs.js';
@@ -65,7 +66,7 @@ describe.runIf(hasRedis)('ioredis', () => {
     }));
 
   it('judges each call of a cluster that is still connecting by its own commands', async () => {
-    const { attemptsOf, leftBehind } = await retrying();
+    const { attemptsOf, afterLeftover } = await retrying();
     const cluster = await startCluster();
     for (const [index, send] of [plain, plain, piped, multi].entries()) {
       const client = cluster.connect().duplicate([], { lazyConnect: true, enableAutoPipelining: index === 1 });
@@ -73,26 +74,42 @@ describe.runIf(hasRedis)('ioredis', () => {
       const verbs = Array.from({ length: 200 }, (_, call) => (call % 2 ? 'incr' : 'get'));
       const attempts = await Promise.all(verbs.map((verb) => attemptsOf(() => send(client, verb))));
       expect(attempts).toEqual(verbs.map((verb) => (verb === 'get' ? ATTEMPTS : 1)));
-      expect((await leftBehind(() => send(client, 'incr'))).message).toContain('was not sent');
+      expect((await afterLeftover(() => send(client, 'incr'))).message).toContain('was not sent');
     }
-    expect(await cluster.admin.get('key')).toBe('400');
+    expect(await cluster.admin.get('key')).toBe('404');
+  });
+
+  it.each<[string, (client: any) => Promise<unknown>, number]>([
+    ['a SADD that guards the work', (client) => client.sadd('seen', 'a'), 1],
+    ['the DEL of a one-time token', (client) => client.del('token'), 1],
+    ['a SET of what it has read', async (client) => client.set('sum', Number(await client.get('sum')) + 10), 1],
+    ['an HSET of what it has read', (client) => client.hgetall('sum').then(() => client.hset('sum', 'a', 1)), 1],
+    ['an MSET of what it has read', (client) => client.mget('a', 'b').then(() => client.mset('c', 1, 'b', 1)), 1],
+    ['a SET of another key', (client) => client.get('a').then(() => client.set('b', 1, 'EX', 9)), ATTEMPTS],
+  ])('after %s runs the method %i times', async (_, work, attempts) => {
+    const [{ attemptsOf }, client] = [await retrying(), (await startRedis()).connect()];
+    expect(await attemptsOf(() => work(client))).toBe(attempts);
   });
 
   it('retries after a MULTI whose watched key had changed', async () => {
     const { attemptsOf } = await retrying();
     const server = await startRedis();
     const client = server.connect();
-    const lose = async () => (await client.watch('key'), await client.set('key', 0), multi(client, 'incr'));
+    const lose = async () => (
+      await client.watch('key'),
+      await detached(() => client.set('key', 0)),
+      multi(client, 'incr')
+    );
     expect(await attemptsOf(lose)).toBe(ATTEMPTS);
     expect(await client.get('key')).toBe('0');
   });
 
-  it('refuses only the left-over write of an automatic pipeline', async () => {
-    const { leftBehind } = await retrying();
+  it('refuses only the repeated write of an automatic pipeline', async () => {
+    const { afterLeftover } = await retrying();
     const client = (await startRedis()).connect({ enableAutoPipelining: true });
     const send = () => Promise.allSettled([client.echo('a'), client.incr('key'), client.echo('b')]);
-    expect(await leftBehind(send)).toMatchObject([{ value: 'a' }, { status: 'rejected' }, { value: 'b' }]);
-    expect(await client.get('key')).toBeNull();
+    expect(await afterLeftover(send)).toMatchObject([{ value: 'a' }, { status: 'rejected' }, { value: 'b' }]);
+    expect(await client.get('key')).toBe('1');
   });
 
   it.each([{ enableOfflineQueue: false }, { maxRetriesPerRequest: 0 }, { retryStrategy: () => null }])(
@@ -159,7 +176,11 @@ describe.runIf(hasRedis)('node-redis', () => {
   it('retries after a MULTI whose watched key had changed', async () => {
     const { attemptsOf } = await retrying();
     const client = nodeRedis((await startRedis()).port);
-    const lose = async () => (await client.watch('key'), await client.set('key', '0'), multi(client, 'incr'));
+    const lose = async () => (
+      await client.watch('key'),
+      await detached(() => client.set('key', '0')),
+      multi(client, 'incr')
+    );
     expect(await attemptsOf(lose)).toBe(ATTEMPTS);
     expect(await client.get('key')).toBe('0');
   });
@@ -188,7 +209,7 @@ describe.runIf(hasRedis).each(['ioredis', 'node-redis'])('a command of %s', (nam
 
   it('is retried if it reads, or if a second one changes nothing', async () => {
     const { send, attemptsOf } = await start();
-    const lines = ['get a', 'SET a NX', 'SET NX GET EX 9', 'DEL a', 'HSET h f v', 'ZADD z 1 m', 'SORT l', 'PING'];
+    const lines = ['get a', 'SET a NX', 'SET NX GET EX 9', 'EXPIRE a 9', 'HSET h f v', 'ZADD z 1 m', 'SORT l', 'PING'];
     for (const line of lines) expect(await attemptsOf(() => send(line.split(' '))), line).toBe(ATTEMPTS);
   });
 

@@ -1,8 +1,10 @@
+import { breakwaterFetch, withCallContext } from 'nestjs-breakwater';
 import { describe, expect, it } from 'vitest';
 import { ourLogs } from '../support/logs.js';
 import { until } from '../support/redis.js';
+import { answer, hang, startServer } from '../support/server.js';
 import { liveSubject } from '../support/subject.js';
-import { deferred, errorOf, sleep, times } from '../support/time.js';
+import { deferred, errorOf, never, sleep, times } from '../support/time.js';
 import { ignore, retrying } from './sql-subject.js';
 
 /** A table `item (id, n)`, through a pool or a transaction. */
@@ -80,19 +82,16 @@ export function describeClients(database: Database) {
       expect(await ids()).toEqual([1]);
     });
 
-    it('an insert that is waiting for a connection at the deadline is either made or replaced, and not both', async () => {
+    it('an insert that is waiting for a connection at the deadline gets no fallback', async () => {
       const [{ call }, db] = [await liveSubject('promise', { deadline: 20, fallback: () => 'backup' }), await open(1)];
       const [taken, freed] = [deferred(), deferred()];
       const holder = db.transaction(async (tx) => (await tx.read(1), taken.resolve(), freed.promise));
       await taken.promise;
       let insert!: Promise<unknown>;
-      const answer = await call(() => (insert = Promise.resolve(db.insert(1)))).catch(({ code }) => code);
+      const ending = await call(() => (insert = Promise.resolve(db.insert(1)))).catch(({ code }) => code);
       freed.resolve();
       await Promise.allSettled([holder, insert]);
-      expect([
-        ['backup', []],
-        ['DEADLINE_EXCEEDED', [1]],
-      ]).toContainEqual([answer, await ids()]);
+      expect([ending, await ids()]).toEqual(['DEADLINE_EXCEEDED', [1]]);
     });
 
     it('200 calls on a pool of 2, among unprotected callers, are each judged by their own statements', async () => {
@@ -146,20 +145,88 @@ export function describeClients(database: Database) {
       expect(eventsOf('retry')).toHaveLength(2);
     });
 
-    it('the write of a branch that a failed attempt left behind is not sent', async () => {
+    it('of the like writes of a branch that was left behind and of the retry, only the first is sent', async () => {
       const [{ runsOf }, db] = [await retrying(), await open(1)];
       const retried = deferred();
       let straggler!: Promise<unknown>;
-      await runsOf(async (run) => {
-        if (run === 1) straggler = errorOf(retried.promise.then(() => db.insert(1)));
-        else
-          await db
-            .read(2)
-            .then(() => (retried.resolve(), straggler))
-            .then(() => db.insert(2));
-      });
-      expect(await ids()).toEqual([2]);
+      const work = async (run: number) => {
+        if (run === 1) straggler = retried.promise.then(() => db.insert(1));
+        else await (retried.resolve(), straggler).then(() => db.insert(2));
+      };
+      await errorOf(runsOf(work));
+      expect([await ids(), ourLogs()[0]]).toEqual([[1], expect.stringMatching(/INSERT.*had been retried.*detached/)]);
     });
+
+    it('background work that a retried attempt started loses no write and no transaction', async () => {
+      const [{ runsOf }, db] = [await retrying(), await open(1)];
+      const later = deferred();
+      let worker: Promise<unknown> | undefined;
+      const drain = async () => (await db.insert(1), db.transaction(async (tx) => tx.insert(2)));
+      await runsOf(() => void (worker ??= later.promise.then(drain)));
+      later.resolve();
+      await worker;
+      expect(await ids()).toEqual([1, 2]);
+    });
+
+    it('a transaction that an attempt’s timeout undoes is retried', async () => {
+      const [db, slow] = [await open(1), await startServer(hang, answer(200))];
+      await db.read(1);
+      const retry = { transaction: true, delayMs: 300, jitter: 'none' as const };
+      const { call } = await liveSubject('promise', { retry, deadline: { attemptMs: 400 } });
+      await call(() => db.transaction(async (tx) => (await tx.insert(1), breakwaterFetch(slow.url))));
+      expect([await ids(), slow.hits.length]).toEqual([[1], 2]);
+    });
+
+    it('another branch’s transaction holds a deadline back only until it ends', async () => {
+      const [{ call }, db] = [await liveSubject('promise', { deadline: 20 }), await open(1)];
+      const error = await withCallContext({}, async () => {
+        const begun = deferred();
+        const other = db.transaction(async (tx) => (await tx.read(1), begun.resolve(), sleep(80)));
+        await begun.promise;
+        return (await Promise.all([errorOf(call(never)), other]))[0];
+      });
+      expect(error.code).toBe('DEADLINE_EXCEEDED');
+    });
+  });
+}
+
+/** For a pool of one, and a way to take its connection. */
+export function describeRawPool(database: Database, open: () => { pool: any; take: () => Promise<any> }) {
+  it.each([true, false])(
+    'a transaction that timed out, and is given back with no ROLLBACK, harms no one (a further statement: %s)',
+    async (goesOn) => {
+      const [{ call }, { pool, take }] = [await liveSubject('promise', { deadline: 100 }), open()];
+      await pool.query('select 1');
+      let body!: Promise<unknown>;
+      const work = async () => {
+        const connection = await take();
+        try {
+          await connection.query('begin');
+          await connection.query('insert into item values (1, 1)');
+          await sleep(150);
+          for (const id of goesOn ? [2, 3] : []) await errorOf(connection.query(`insert into item values (${id}, 1)`));
+        } finally {
+          connection.release();
+        }
+      };
+      await errorOf(call(() => (body = work())));
+      await body;
+      await pool.query('insert into item values (4, 1)');
+      expect(await idsIn(database)).toEqual([4]);
+      if (goesOn) expect(ourLogs()).toContainEqual(expect.stringContaining('was given up'));
+    },
+  );
+
+  it('a read that the pool was given, and that waits for a connection, gets its fallback', async () => {
+    const [{ call }, { pool, take }] = [
+      await liveSubject('promise', { deadline: 20, fallback: () => 'backup' }),
+      open(),
+    ];
+    const connection = await take();
+    let read!: Promise<unknown>;
+    expect(await call(() => (read = pool.query('select 1')))).toBe('backup');
+    connection.release();
+    await read;
   });
 }
 

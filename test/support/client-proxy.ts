@@ -1,6 +1,7 @@
 import { type ClientOptions, type ClientProxy, ClientProxyFactory } from '@nestjs/microservices';
 import { lastValueFrom } from 'rxjs';
 import { describe, expect, it } from 'vitest';
+import { boot } from './app.js';
 import { afterTest } from './cleanup.js';
 import { expectCount, itSeesWrites, retrying, type Store, uniqueName } from './store-writes.js';
 
@@ -16,6 +17,7 @@ export function describeClientProxy(transport: Transport) {
       options as never,
     );
     afterTest(() => client.close());
+    await boot({ providers: [{ provide: 'client', useValue: client }] });
     return { ...store, name, client, write: () => lastValueFrom(client.emit(name, {}), { defaultValue: undefined }) };
   }
 

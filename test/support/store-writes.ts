@@ -29,19 +29,20 @@ export async function retrying(policies: ExecuteOptions = {}) {
     return attempts;
   }
 
-  /** What work ends with, if the first attempt leaves it behind and it starts during the second. */
-  async function leftBehind(work: () => unknown) {
+  /** What work ends with in the second attempt, if a branch that the first left behind has just done it too. */
+  async function afterLeftover(work: () => unknown) {
     let resume: () => void;
-    let outcome: Promise<any> | undefined;
-    await subject.call(async () => {
-      if (outcome) return (resume(), outcome.then(() => undefined));
-      outcome = new Promise<void>((resolve) => (resume = resolve)).then(work).catch((error) => error);
-      return unavailable();
-    });
-    return outcome;
+    let leftover: Promise<unknown> | undefined;
+    return subject
+      .call(async () => {
+        if (leftover) return (resume(), await leftover, (async () => work())().catch((error) => ({ error })));
+        leftover = new Promise<void>((resolve) => (resume = resolve)).then(work);
+        return unavailable();
+      })
+      .then((result) => result?.error ?? result);
   }
 
-  return { ...subject, attemptsOf, leftBehind };
+  return { ...subject, attemptsOf, afterLeftover };
 }
 
 export interface Store {
@@ -87,11 +88,11 @@ export function itSeesWrites(open: () => Promise<Store>) {
     await expectCount(store, 1);
   });
 
-  it('fails a write that a retried attempt left behind, and goes on working', async () => {
-    const { leftBehind } = await retrying();
+  it('sends the write of a branch that was left behind, fails that of the retry, and goes on working', async () => {
+    const { afterLeftover } = await retrying();
     const store = await open();
-    expect((await leftBehind(store.write)).message).toContain('was not sent');
+    expect((await afterLeftover(store.write)).message).toContain('was not sent');
     await store.write();
-    await expectCount(store, 1);
+    await expectCount(store, 2);
   });
 }

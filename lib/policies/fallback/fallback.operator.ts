@@ -12,7 +12,7 @@ import { kindOfValue } from '../../core/results/value-kinds.js';
 import type { Scope } from '../../core/scope.js';
 import { type Downstream, onSubscribe, subscribe } from '../../core/source.js';
 import { scopeStorage } from '../../core/storage.js';
-import { fallbackHazardOf, isInsideTransaction, markReplaced, nameWrite } from '../../effects/index.js';
+import { fallbackHazardOf, isInsideTransaction, nameWrite, standingWrite } from '../../effects/index.js';
 import { askWhether } from '../../support/user-callback.js';
 import type { FallbackHandler, FallbackSettings } from './fallback.options.js';
 
@@ -84,8 +84,6 @@ class FallbackWatcher implements Watcher {
     call.returnedFailure = undefined;
     execution.emit<FallbackEvent>({ type: 'fallback', error: failure.error });
     if (call.method.isShadow) return downstream.complete();
-    // A body that timed out may be waiting for a connection, with its write still to come.
-    if (!this.settings.when && call.lastAttempt?.cancellation) markReplaced(call.lastAttempt);
     // It runs outside whatever expired, so that it can make protected calls of its own.
     const scope = call.enclosing?.closest(isNotCancelled);
     let handedOn = false;
@@ -110,7 +108,7 @@ function explain(reason: FallbackWithheldEvent['reason'], call: Call): string {
   const advice =
     reason === 'keyed-write'
       ? 'Its key would not protect a write made elsewhere.'
-      : `If that only reads, say so with ${retry}, or with ignoreRequests or grpcReads.`;
+      : `If that only reads, say so with ${retry}${standingWrite(call)?.isRequest ? ', or with ignoreRequests or grpcReads' : ''}.`;
   return `it made a write (${nameWrite(call)}) that may have taken effect. ${advice} If the fallback writes nothing, give it a when.`;
 }
 

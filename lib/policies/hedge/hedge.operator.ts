@@ -5,7 +5,7 @@ import type { Attachment, Execution } from '../../core/execution.js';
 import type { Failure } from '../../core/outcome.js';
 import { giveUp, Relay, type Watcher } from '../../core/relay.js';
 import type { Downstream, Next } from '../../core/source.js';
-import { discardFailure, mayBeInsideTransaction, streamsIn } from '../../effects/index.js';
+import { discardFailure, isInsideTransaction, streamsIn, transactionsAround } from '../../effects/index.js';
 import type { Timer, TimerTarget } from '../../support/timers.js';
 import type { HedgeAllowance } from './allowance.js';
 import type { Latencies } from './latencies.js';
@@ -165,7 +165,7 @@ export class Race implements TimerTarget, Unsubscribable {
     const { call } = this.execution;
     if (call.method.runtime.shuttingDown || call.chain.readyInMs(this.execution) > 0) return false;
     if (call.chain.wouldRefuse(this.execution, 0)) return false;
-    return streamsIn(call.args).length === 0 && !mayBeInsideTransaction(call);
+    return streamsIn(call.args).length === 0 && transactionsAround(call).length === 0 && !isInsideTransaction(call);
   }
 
   private conclude(last: Runner, failed: boolean): void {

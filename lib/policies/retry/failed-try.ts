@@ -1,7 +1,7 @@
 import type { Attempt } from '../../core/attempt.js';
 import type { Attachment } from '../../core/execution.js';
 import type { Failure } from '../../core/outcome.js';
-import { discardFailure, markReplaced, mayStopRetryOf } from '../../effects/index.js';
+import { discardFailure, mayStopRetryOf, noteRetryStart } from '../../effects/index.js';
 import type { LooseEnds } from './loose-ends.js';
 import type { RetrySettings } from './retry.options.js';
 
@@ -19,7 +19,7 @@ export class FailedTry implements Attachment {
 
   onRetryStart(): void {
     const { attempt } = this;
-    if (attempt) markReplaced(attempt);
+    if (attempt) noteRetryStart(attempt);
     // If an adapter stops the retry, the caller gets this response, and must be able to read it.
     if (!attempt || !mayStopRetryOf(attempt)) this.discard();
   }

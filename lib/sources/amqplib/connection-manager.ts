@@ -68,9 +68,10 @@ export function writeOfMessage({ exchange, routingKey, queue }: Route): EffectSp
 function watch(channel: object, message: QueuedMessage): void {
   const sender = currentSender();
   if (!sender) return;
-  const refusal = refusalOfWrite(sender);
+  const write = writeOfMessage(message);
+  const refusal = refusalOfWrite(sender, write);
   if (refusal) throw refusal;
-  const effect = beginEffect(sender, writeOfMessage(message));
+  const effect = beginEffect(sender, write);
   const flushesBefore = flushes.get(channel);
   const { resolve, reject } = message;
   message.resolve = (hasRoom): void => {

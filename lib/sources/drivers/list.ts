@@ -5,11 +5,13 @@ import { mongodb } from '../mongodb/mongodb.js';
 import { MARIADB_BUILDS } from '../mysql/mariadb.js';
 import { mysql2 } from '../mysql/mysql2.js';
 import { nats, natsCore } from '../nats/nats.js';
+import { spotClientProxy } from '../nest/client-proxy.js';
 import { pg, pgPool } from '../postgres/pg.js';
 import { POSTGRES_JS_BUILDS, POSTGRES_JS_CHANNELS, spotPostgresJs } from '../postgres/postgres-js.js';
 import { PRISMA_BUILDS, spotPrisma } from '../prisma/prisma.js';
 import { ioredis } from '../redis/ioredis.js';
 import { nodeRedis } from '../redis/node-redis.js';
+import { ORM_POOLS } from '../sql/pools.js';
 import type { ChannelListeners, ClientSpotter, PatchedDriver } from './driver.js';
 
 export const PATCHED_DRIVERS: readonly PatchedDriver[] = [
@@ -18,6 +20,7 @@ export const PATCHED_DRIVERS: readonly PatchedDriver[] = [
   ...POSTGRES_JS_BUILDS,
   mysql2,
   ...MARIADB_BUILDS,
+  ...ORM_POOLS,
   ...PRISMA_BUILDS,
   ioredis,
   nodeRedis,
@@ -31,4 +34,4 @@ export const PATCHED_DRIVERS: readonly PatchedDriver[] = [
 
 export const DRIVER_CHANNELS: readonly ChannelListeners[] = [POSTGRES_JS_CHANNELS];
 
-export const CLIENT_SPOTTERS: readonly ClientSpotter[] = [spotPostgresJs, spotPrisma];
+export const CLIENT_SPOTTERS: readonly ClientSpotter[] = [spotPostgresJs, spotPrisma, spotClientProxy];

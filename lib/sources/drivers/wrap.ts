@@ -22,6 +22,12 @@ export function prototypeIn(copy: LoadedPackage, file: string, name?: string): u
   return ((name ? exported[name] : exported) as AnyFunction | undefined)?.prototype;
 }
 
+/** The prototype, this or one of its own, that defines a method. */
+export function definerOf(method: string, prototype: unknown): object | undefined {
+  if (!prototype) return undefined;
+  return Object.hasOwn(prototype, method) ? prototype : definerOf(method, Object.getPrototypeOf(prototype));
+}
+
 /** Replaces methods of several objects. It throws, and changes nothing, if one of them is missing. */
 export function wrapAll(...patches: [owner: unknown, wrappers: Wrappers][]): void {
   const unchanged = (method: AnyFunction): AnyFunction => method;

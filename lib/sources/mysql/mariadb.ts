@@ -2,9 +2,11 @@ import { EventEmitter } from 'node:events';
 import type { Socket } from 'node:net';
 import { bindToSender } from '../../effects/index.js';
 import { dig } from '../../support/shapes.js';
+import { watchCheckout } from '../checkout.js';
 import type { PatchedDriver } from '../drivers/driver.js';
-import { type AnyFunction, bindLastArgument, wrapAll, type Wrappers } from '../drivers/wrap.js';
+import { type AnyFunction, wrapAll, type Wrappers } from '../drivers/wrap.js';
 import { cancelAlone, type SideConnection } from '../sql/cancel.js';
+import { knowingStatement } from '../sql/pools.js';
 import type { Settle } from '../sql/reply.js';
 import { StatementWatcher } from '../sql/watcher.js';
 import { type Prototypes, prototypesInBundle, prototypesInSource } from './mariadb-classes.js';
@@ -77,7 +79,7 @@ function patch({ connection, pool }: Prototypes): void {
     reset: discarding,
     changeUser: discarding,
   };
-  wrapAll([connection, wrappers], [pool, { getConnection: bindLastArgument }]);
+  wrapAll([connection, wrappers], [pool, { getConnection: (take) => knowingStatement('mysql', watchCheckout(take)) }]);
 }
 
 function discarding(reset: AnyFunction): AnyFunction {

@@ -2,9 +2,11 @@ import { errorMonitor, type EventEmitter, once } from 'node:events';
 import type { Socket } from 'node:net';
 import { promisify } from 'node:util';
 import { bindToSender } from '../../effects/index.js';
+import { watchCheckout } from '../checkout.js';
 import type { PatchedDriver } from '../drivers/driver.js';
-import { type AnyFunction, bindLastArgument, prototypeIn, wrapAll } from '../drivers/wrap.js';
+import { type AnyFunction, definerOf, prototypeIn, wrapAll } from '../drivers/wrap.js';
 import { cancelAlone, type SideConnection } from '../sql/cancel.js';
+import { knowingStatement } from '../sql/pools.js';
 import { REJECTED, type Reply, type Settle } from '../sql/reply.js';
 import { StatementWatcher } from '../sql/watcher.js';
 import { killQuery, replyOfError, replyOfStatus, rethrowIfUnanswered, sameServerAs } from './protocol.js';
@@ -38,19 +40,17 @@ export const mysql2: PatchedDriver = {
   majors: [2, 3],
   patch(copy) {
     const Connection = copy.load('lib/connection.js') as ConnectionClass;
+    const knowing = (run: AnyFunction): AnyFunction => knowingStatement('mysql', run);
+    // Newer versions keep their methods in base classes, which the pool's connections extend directly.
     wrapAll(
       [definerOf('addCommand', Connection.prototype), { addCommand: (add) => watchCommands(add, Connection) }],
-      [definerOf('getConnection', prototypeIn(copy, 'lib/pool.js')), { getConnection: bindLastArgument }],
+      [
+        definerOf('getConnection', prototypeIn(copy, 'lib/pool.js')),
+        { getConnection: watchCheckout, query: knowing, execute: knowing },
+      ],
     );
   },
 };
-
-/** Newer versions keep their methods in base classes, which the pool's connections extend directly. */
-function definerOf(method: string, prototype: unknown): unknown {
-  return !prototype || Object.hasOwn(prototype, method)
-    ? prototype
-    : definerOf(method, Object.getPrototypeOf(prototype));
-}
 
 function watchCommands(addCommand: AnyFunction, Connection: ConnectionClass): AnyFunction {
   const watcher = new StatementWatcher<Connection, Command>({

@@ -1,9 +1,11 @@
 import { type EventEmitter, once } from 'node:events';
 import type { Socket } from 'node:net';
 import { bindToSender } from '../../effects/index.js';
+import { watchCheckout } from '../checkout.js';
 import type { PatchedDriver } from '../drivers/driver.js';
-import { bindLastArgument, prototypeIn, wrapMethods } from '../drivers/wrap.js';
+import { prototypeIn, wrapMethods } from '../drivers/wrap.js';
 import { cancelAlone, type SideConnection } from '../sql/cancel.js';
+import { knowingStatement } from '../sql/pools.js';
 import { LOST, type Settle } from '../sql/reply.js';
 import { StatementWatcher } from '../sql/watcher.js';
 import { replyOfError } from './errors.js';
@@ -87,7 +89,11 @@ export const pg: PatchedDriver = {
 export const pgPool: PatchedDriver = {
   name: 'pg-pool',
   majors: [3, 3],
-  patch: (copy) => wrapMethods(prototypeIn(copy, 'index.js'), { connect: bindLastArgument }),
+  patch: (copy) =>
+    wrapMethods(prototypeIn(copy, 'index.js'), {
+      connect: watchCheckout,
+      query: (query) => knowingStatement('postgres', query),
+    }),
 };
 
 function admitNewest(client: Client, queue: Query[]): void {

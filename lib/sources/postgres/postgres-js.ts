@@ -93,8 +93,8 @@ const isRefused = safely((query: Query): boolean => {
 });
 
 /** A query's connection is not known yet. But `sql.begin` commits in the context in which it began. */
-function refusalOf({ ends, write }: Statement, sender: Sender): Error | undefined {
-  if (ends !== 'commit') return write ? refusalOfWrite(sender) : undefined;
+function refusalOf(statement: Statement, sender: Sender): Error | undefined {
+  if (statement.ends !== 'commit') return statement.write ? refusalOfWrite(sender, statement) : undefined;
   const transaction = new Transaction(sender);
   const { refusal } = transaction;
   transaction.end('undone');

@@ -1,4 +1,5 @@
-import type { EffectSpec } from '../../effects/index.js';
+import { currentSender, type EffectSpec, rootOf, type Sender } from '../../effects/index.js';
+import { MAX_REMEMBERED } from '../../support/bounded.js';
 import { dig } from '../../support/shapes.js';
 import { writeOn } from '../sending.js';
 
@@ -15,11 +16,17 @@ const READS = `BITCOUNT BITFIELD_RO BITPOS DBSIZE DUMP EVAL_RO EVALSHA_RO EXISTS
   ZREVRANGEBYSCORE ZREVRANK ZSCAN ZSCORE ZUNION BF.EXISTS BF.MEXISTS CF.EXISTS FT.AGGREGATE FT.INFO FT.SEARCH
   JSON.ARRLEN JSON.GET JSON.MGET JSON.OBJKEYS JSON.TYPE TS.GET TS.MGET TS.MRANGE TS.RANGE TS.REVRANGE VSIM`;
 
-/** Doing one of these twice leaves what doing it once does. */
-const REPEATABLE = `DEL EXPIRE EXPIREAT GETEX HDEL HEXPIRE HMSET HPEXPIRE HSET LSET MSET PERSIST PEXPIRE PEXPIREAT PFADD
-  PSETEX SADD SETBIT SETEX SETRANGE SREM UNLINK XACK XDEL ZREM ZREMRANGEBYLEX ZREMRANGEBYSCORE`;
+/** These leave the same and answer the same a second time. DEL and SADD do not: code goes by their reply, as for a one-time token. */
+const REPEATABLE = 'EXPIRE EXPIREAT HEXPIRE HPEXPIRE PERSIST PEXPIRE PEXPIREAT PFADD XACK';
 
-const HARMLESS = new Set(`${CONNECTION} ${READS} ${REPEATABLE}`.split(/\s+/));
+const namesIn = (text: string): Set<string> => new Set(text.split(/\s+/));
+const HARMLESS = namesIn(`${CONNECTION} ${REPEATABLE}`);
+const READING = namesIn(`${READS} GETEX`);
+/** Repeatable too, unless the value may have been worked out from the one that it replaces. */
+const OVERWRITING = namesIn('HMSET HSET JSON.SET LSET MSET PSETEX SET SETEX SETRANGE ZADD');
+const WITH_MANY_KEYS = namesIn('MGET JSON.MGET MSET');
+
+const keysRead = new WeakMap<Sender, Set<string>>();
 
 /** Commands that are harmless without certain options, and the first argument that may be an option. */
 const HARMFUL_OPTIONS = new Map<string, [options: RegExp, from: number]>([
@@ -37,14 +44,34 @@ const SCRIPTS = new Set(['EVAL', 'EVALSHA', 'FCALL']);
 const NOT_RUN = /^(BUSY|CROSSSLOT|EXECABORT|LOADING|MASTERDOWN|MISCONF|NOAUTH|NOREPLICAS|NOSCRIPT|OOM|READONLY) /;
 const REJECTED = /^(NOPERM|WRONGTYPE|ERR (syntax error|unknown command|wrong number|(hash )?value is not|no such key))/;
 
-/** The write that a command makes, if any. An unknown command is one. Its own arguments begin at `args[first]`. */
+/** The write that a command of the current sender makes, if any. An unknown command is one. Its own arguments begin at `args[first]`. */
 export function writeOfCommand(name: unknown, args: readonly unknown[], first: number): EffectSpec | undefined {
   const verb = textOf(name).toUpperCase();
   if (HARMLESS.has(verb)) return undefined;
+  const keys = (): string[] => args.slice(first, WITH_MANY_KEYS.has(verb) ? undefined : first + 1).map(keyOf);
+  if (READING.has(verb)) return noteRead(keys());
   const [options, from = 0] = HARMFUL_OPTIONS.get(verb) ?? [];
-  if (options && !args.some((arg, index) => index >= first + from && options.test(textOf(arg)))) return undefined;
+  const hasHarmfulOption = options && args.some((arg, index) => index >= first + from && options.test(textOf(arg)));
+  if (!hasHarmfulOption && (OVERWRITING.has(verb) ? !wasRead(keys()) : options)) return undefined;
   // Keys often hold a user's data.
   return writeOn('Redis', COMMAND_NAME.test(verb) ? verb : 'command');
+}
+
+/** Keys that begin alike are taken for one, which is the safe mistake. */
+const keyOf = (key: unknown): string =>
+  (Buffer.isBuffer(key) ? key.toString('utf8', 0, 800) : String(key)).slice(0, 200);
+
+function noteRead(keys: string[]): undefined {
+  const root = rootOf(currentSender() as Sender);
+  const read = keysRead.get(root) ?? new Set();
+  keysRead.set(root, read);
+  for (const key of keys) if (read.size < MAX_REMEMBERED) read.add(key);
+}
+
+/** Past the limit, any key may have been. */
+function wasRead(keys: string[]): boolean {
+  const read = keysRead.get(rootOf(currentSender() as Sender));
+  return read !== undefined && (read.size >= MAX_REMEMBERED || keys.some((key) => read.has(key)));
 }
 
 /** Whether Redis answered that it did none of a write. A script keeps what it wrote before one of its commands failed. */

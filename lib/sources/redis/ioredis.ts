@@ -23,6 +23,8 @@ interface Pipeline extends Record<symbol, unknown> {
   readonly _transactions: number;
 }
 
+const SCRIPT = /^(eval|fcall)/;
+
 type CommandClass = new (name: string) => Command;
 
 /**
@@ -80,7 +82,7 @@ function sendClaimed(send: AnyFunction, Command: CommandClass): AnyFunction {
 const claim = safely((commands: Command[]): void => {
   const sender = currentSender();
   const writes = sender && writesAmong(commands);
-  const refusal = sender && writes?.length ? refusalOfWrite(sender) : undefined;
+  const refusal = sender && writes?.map(([, write]) => refusalOfWrite(sender, write)).find(Boolean);
   for (const command of commands) if (!claimed.has(command)) claimed.set(command, refusal);
   if (sender && !refusal) writes?.forEach(([command, write]) => watch(command, write, sender));
 });
@@ -91,7 +93,8 @@ function writesAmong(commands: Command[]): [Command, EffectSpec][] {
   let queued: EffectSpec | undefined;
   for (const command of commands) {
     if (claimed.has(command)) continue;
-    let write = command.isReadOnly ? undefined : writeOfCommand(command.name, command.args, 0);
+    let write =
+      command.isReadOnly && SCRIPT.test(command.name) ? undefined : writeOfCommand(command.name, command.args, 0);
     if (command.name === 'exec') [write, queued] = [queued, undefined];
     else if (command.inTransaction) [write, queued] = [undefined, queued ?? write];
     if (write) writes.push([command, write]);

@@ -1,7 +1,8 @@
 import { beginEffect, currentSender, type EffectSpec } from '../../effects/index.js';
 import { dig, isShape } from '../../support/shapes.js';
+import { watchCheckout } from '../checkout.js';
 import type { PatchedDriver } from '../drivers/driver.js';
-import { type AnyFunction, bindLastArgument, prototypeIn, wrapAll } from '../drivers/wrap.js';
+import { type AnyFunction, prototypeIn, wrapAll } from '../drivers/wrap.js';
 import { follow, type Refusals, sendWrite } from '../sending.js';
 import { isRefusedByRedis, writeOfCommand } from './commands.js';
 
@@ -36,7 +37,7 @@ export const nodeRedis: PatchedDriver = {
           _executePipeline: reportBatch(() => ({ inError: wasNotRun })),
         },
       ],
-      [methodsOf('pool', 'RedisClientPool'), { execute: bindLastArgument }],
+      [methodsOf('pool', 'RedisClientPool'), { execute: watchCheckout }],
     );
   },
 };

@@ -7,17 +7,13 @@ const MAX_LATE_WRITES = 10_000;
 
 /** A transaction that a connection is believed to be in, and whether a rollback would really undo its writes. */
 export class OpenTransaction {
-  private readonly transaction: Transaction;
+  readonly transaction: Transaction;
   private readonly lateWrites: Effect[] = [];
   private mayHaveCommitted = false;
   private hasEnded = false;
 
   constructor(owner: Sender | undefined) {
     this.transaction = new Transaction(owner);
-  }
-
-  get refusal(): Error | undefined {
-    return this.transaction.refusal;
   }
 
   /** A `late` write was reported before it was known to be in this transaction. */

@@ -1,4 +1,4 @@
-import { beginEffect, type Effect, type Ending, type Sender } from '../../effects/index.js';
+import { beginEffect, type Effect, type Ending, type Sender, type Transaction } from '../../effects/index.js';
 import type { Statement } from './grammar.js';
 import { OpenTransaction } from './open-transaction.js';
 import type { Reply, Settle } from './reply.js';
@@ -8,6 +8,9 @@ import type { Reply, Settle } from './reply.js';
  * which may be before the earlier ones have replies.
  */
 export class Session {
+  /** One that was rolled back under its owner, whose further statements must not commit alone. */
+  givenUp: Transaction | undefined;
+
   private open: OpenTransaction | undefined;
   /** Counts the statements that begin or end a transaction. A reply says nothing of those that came after it. */
   private turn = 0;
@@ -16,8 +19,8 @@ export class Session {
     return this.open !== undefined;
   }
 
-  get refusal(): Error | undefined {
-    return this.open?.refusal;
+  get transaction(): Transaction | undefined {
+    return this.open?.transaction;
   }
 
   /** `reported` is the statement's effect, if it had to be begun before its connection was known. */

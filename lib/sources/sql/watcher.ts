@@ -69,16 +69,26 @@ export class StatementWatcher<Connection extends object, Command> {
     sender?: Sender,
   ): boolean {
     const commits = statement.ends === 'commit';
+    const givenUp = session.givenUp?.isOwnedBy(sender) ? session.givenUp : undefined;
+    if (givenUp && (statement.ends || statement.begins)) session.givenUp = undefined;
     // Rollbacks and unlocks must get through, since they are how a failed attempt cleans up.
     if (statement.isChore && !commits && !statement.mayCommit) return false;
-    const abandoned = session.refusal;
-    const error = abandoned ?? (sender && statement.write ? refusalOfWrite(sender) : undefined);
-    if (!error) return false;
-    const fail = (): void => this.driver.fail(connection, command, error);
-    // Were a COMMIT only refused, its connection would go back to the pool, whose next user would commit the transaction.
-    if (abandoned && commits) this.driver.rollBack(connection, () => process.nextTick(fail));
-    else process.nextTick(fail);
-    return true;
+    const fail = (error: Error | undefined): boolean => {
+      if (error) process.nextTick(() => this.driver.fail(connection, command, error));
+      return error !== undefined;
+    };
+    if (givenUp) return fail(givenUp.refusal);
+    const { transaction } = session;
+    const refusal = transaction?.refusal;
+    if (!refusal) return fail(sender && statement.write ? refusalOfWrite(sender, statement) : undefined);
+
+    const isRefused = commits || transaction.isOwnedBy(sender);
+    // Another caller on a shared connection. Its write would be rolled back unnoticed.
+    if (!isRefused && transaction.isOwnerAtWork) return (statement.write || statement.mayCommit) && fail(refusal);
+    // The connection may go back to its pool with no ROLLBACK, and its next user would commit the transaction.
+    this.driver.rollBack(connection, () => isRefused && fail(refusal));
+    if (!commits) session.givenUp = transaction;
+    return isRefused;
   }
 }
 
