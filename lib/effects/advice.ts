@@ -40,7 +40,7 @@ export function nameWrite(scope: Scope): string {
 
 export function standingWrite(scope: Scope): EffectSpec | undefined {
   const log = knownLog(scope);
-  return (log?.unkeyedWrites.count ? log.unkeyedWrites : log?.writes)?.examples[0];
+  return [log?.unkeyedWrites, log?.writes, log?.waits].find((tally) => tally?.count)?.examples[0];
 }
 
 function explainWrite(call: Call): string {

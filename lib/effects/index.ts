@@ -31,6 +31,6 @@ export { keyOf, readOwnKey, setOwnKey, toKey } from './keys/derivation.js';
 export { linger } from './keys/holders.js';
 export { expectPayloads, mayStopRetryOf } from './keys/payloads.js';
 export { hasSentWithKey, sendWithKey } from './keys/send-with-key.js';
-export { logOf } from './log.js';
+export { logOf, nameOf } from './log.js';
 export * from './rule.js';
 export { isInsideTransaction, transactionsAround } from './transactions.js';

@@ -10,7 +10,9 @@ export interface EffectSpec {
   readonly target: string;
   /** It is an HTTP or gRPC request. */
   readonly isRequest?: boolean;
-  /** It only may turn out to be a write, which will then be reported by itself. */
+  /** Tells it from other writes on its target, as a Redis key does. It is never logged. */
+  readonly subject?: string;
+  /** It is a wait that may end in a write, which will then be reported by itself. */
   readonly isTentative?: boolean;
 }
 
@@ -51,6 +53,8 @@ export class EffectLog {
   readonly writes = new Tally();
   /** Writes without a key that were not turned away. */
   readonly unkeyedWrites = new Tally();
+  /** Waits that may end in a write. */
+  readonly waits = new Tally();
   /** A write was made too far below for its fate to be followed. */
   hasDistantWrite = false;
   /** The effects that have yet to end. */
@@ -63,7 +67,7 @@ export class EffectLog {
   wasCutOff = false;
   /** Set once a repeat has taken the work's place. It hears of each write without a key that is still made. */
   onLateWrite: ((spec: EffectSpec) => void) | undefined = undefined;
-  /** In a call's log: those writes of its attempts, by name. */
+  /** In a call's log: those writes of its attempts, by `identityOf`. */
   lateWrites: Map<string, true> | undefined = undefined;
   /** The transactions that began here and are open. */
   transactions: Set<OpenTransaction> | undefined = undefined;
@@ -134,7 +138,8 @@ export class Entry implements Effect {
     this.written = near.map(logOf);
     this.keyedFrom = keyedFrom;
     this.count(true, true);
-    if (!spec.isTentative) this.written.forEach((log, index) => index < keyedFrom && log.onLateWrite?.(spec));
+    if (spec.isTentative) return;
+    this.written.forEach((log, index) => index < keyedFrom && log.onLateWrite?.(spec));
     // Stopping at those that an earlier write reached, so that depth adds nothing to the cost.
     for (let far = beyond; far && !knownLog(far)?.hasDistantWrite; far = far.enclosing) {
       const log = logOf(far);
@@ -168,6 +173,7 @@ export class Entry implements Effect {
     this.mayHaveEffect = mayHaveEffect;
     this.wasDelivered = wasDelivered;
     this.written.forEach((log, index) => {
+      if (this.spec.isTentative) return log.waits.add(this.spec, effects);
       log.writes.add(this.spec, effects);
       if (index < this.keyedFrom) log.unkeyedWrites.add(this.spec, deliveries);
     });
@@ -186,6 +192,10 @@ export class Entry implements Effect {
 /** The name may come from outside, so it is escaped. */
 export function nameOf({ action, target }: EffectSpec): string {
   return JSON.stringify(`${action} ${target}`.trim().slice(0, MAX_NAME_LENGTH)).slice(1, -1);
+}
+
+export function identityOf(spec: EffectSpec): string {
+  return `${nameOf(spec)} ${spec.subject ?? ''}`;
 }
 
 const isAttemptOrKeyed = ({ kind }: Scope): boolean => kind === 'attempt' || kind === 'keyed';

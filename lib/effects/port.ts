@@ -1,7 +1,7 @@
-import { isAttempt } from '../core/attempt.js';
+import { type Attempt, isAttempt } from '../core/attempt.js';
 import type { Scope } from '../core/scope.js';
 import { activeScope, scopeStorage } from '../core/storage.js';
-import { type Effect, type EffectSpec, Entry, type KeyUse, knownLog, nameOf, reachOf } from './log.js';
+import { type Effect, type EffectSpec, Entry, identityOf, type KeyUse, knownLog, nameOf, reachOf } from './log.js';
 
 /** The work that an effect belongs to: an attempt, a job or an incoming request. A source only hands it back. */
 export type Sender = Scope;
@@ -40,9 +40,12 @@ export function rootOf(sender: Sender): Sender {
  */
 export function refusalOfWrite(sender: Sender, spec: EffectSpec, key: KeyUse = 'none'): Error | undefined {
   if (sender.highestAttempt === 1) return undefined;
+  // A retry that has written already is let finish, since stopping it would leave its work half done.
+  const isAtStart = (attempt: Attempt): boolean =>
+    attempt.working && !attempt.superseded && !knownLog(attempt)?.writes.count;
   const retry = unkeyedReach(sender, key)
     .filter(isAttempt)
-    .find(({ working, superseded, call }) => working && !superseded && knownLog(call)?.lateWrites?.has(nameOf(spec)));
+    .find((attempt) => isAtStart(attempt) && knownLog(attempt.call)?.lateWrites?.delete(identityOf(spec)));
   if (!retry) return undefined;
   return new Error(
     `${retry.call.method.label}: a write (${nameOf(spec)}) was not sent, because a branch of the attempt before has made its like. Wait for every branch, as with Promise.allSettled.`,

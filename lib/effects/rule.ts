@@ -7,7 +7,7 @@ import { setBounded } from '../support/bounded.js';
 import { isWrapper, openRequests } from './attribution.js';
 import { lastFailureIn, readError } from './failures.js';
 import { mayHaveCrossed } from './history.js';
-import { type EffectSpec, type Entry, knownLog, logOf, nameOf } from './log.js';
+import { type EffectSpec, type Entry, identityOf, knownLog, logOf, nameOf } from './log.js';
 import { isSpent, streamsIn } from './streams.js';
 import { isInsideTransaction } from './transactions.js';
 
@@ -32,6 +32,11 @@ export function isHazard(reason: string): reason is Hazard {
 /** Whether a write of the scope's work may have taken effect. */
 export function hasWritten(scope: Scope): boolean {
   return Boolean(knownLog(scope)?.writes.count);
+}
+
+/** The same, or one may be waiting for a connection. */
+export function mayWrite(scope: Scope): boolean {
+  return hasWritten(scope) || Boolean(knownLog(scope)?.waits.count);
 }
 
 function hasUnprotectedWrite(attempt: Attempt): boolean {
@@ -70,6 +75,7 @@ export function lateHazardOf(attempt: Attempt, isChosenByUser: boolean): Hazard 
   if (!log || attempt.call.method.traits.idempotent) return undefined;
   if (isRollingBack(attempt)) return 'still-running';
   if (hasUnprotectedWrite(attempt)) return 'unkeyed-write';
+  if (log.waits.count) return 'still-running';
   if (isChosenByUser) return undefined;
   const open = [...(log.pending ?? []), ...openRequests(attempt, true)];
   return attempt.working || log.outlivedCancellation || open.some(mayLeadToWrite) ? 'still-running' : undefined;
@@ -96,7 +102,7 @@ export function watchLeftovers(scope: Scope, listener: (spec: EffectSpec) => voi
 export function noteRetryStart(attempt: Attempt): void {
   const { call } = attempt;
   watchLeftovers(attempt, (spec) => {
-    setBounded((logOf(call).lateWrites ??= new Map()), nameOf(spec), true);
+    setBounded((logOf(call).lateWrites ??= new Map()), identityOf(spec), true);
     call.method.warnOnce(
       'late write',
       `made a write (${nameOf(spec)}) from an attempt that had been retried, and its retry may make it too. Wait for every branch, as with Promise.allSettled, and start background work with detached().`,
@@ -110,8 +116,8 @@ export function isAtWork(scope: Scope): boolean {
 
 /** Why a fallback, which may write somewhere else, must not take the call's place. */
 export function fallbackHazardOf(call: Call): 'unkeyed-write' | 'keyed-write' | undefined {
-  if (!hasWritten(call)) return undefined;
-  return knownLog(call)?.unkeyedWrites.count ? 'unkeyed-write' : 'keyed-write';
+  if (!mayWrite(call)) return undefined;
+  return hasWritten(call) && !knownLog(call)?.unkeyedWrites.count ? 'keyed-write' : 'unkeyed-write';
 }
 
 /** Whether the error that ended the scope's code comes from a call or a request of it that was turned away. */

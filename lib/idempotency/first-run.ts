@@ -181,8 +181,8 @@ export class FirstRun implements RecorderListener {
 }
 
 /** Apart from its run, so that a socket which keeps the scope does not keep the response. */
-function takeBack(lock: Lock): () => void {
-  return () => lock.takeBack();
+function takeBack(lock: Lock): (write: string) => void {
+  return (write) => lock.takeBack(write);
 }
 
 /** The first run of this route that the running code belongs to. */

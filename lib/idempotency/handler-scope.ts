@@ -1,7 +1,7 @@
 import { STRAGGLERS_MS } from '../core/attempt.js';
 import type { Failure } from '../core/outcome.js';
 import { Scope } from '../core/scope.js';
-import { isAtWork, noteFailure, watchLeftovers } from '../effects/index.js';
+import { isAtWork, nameOf, noteFailure, watchLeftovers } from '../effects/index.js';
 import { systemClock } from '../support/clock.js';
 
 const LOOK_AGAIN_MS = 10;
@@ -32,10 +32,10 @@ export class HandlerScope<Run extends { onCancel(): void }> extends Scope {
   }
 
   /** A repeat may now run the handler, unless what is left of this run writes first. */
-  giveWay(onFirstWrite: () => void): void {
+  giveWay(onFirstWrite: (name: string) => void): void {
     let hasWritten = false;
-    watchLeftovers(this, () => {
-      if (!hasWritten) onFirstWrite();
+    watchLeftovers(this, (spec) => {
+      if (!hasWritten) onFirstWrite(nameOf(spec));
       hasWritten = true;
     });
     this.stragglersUntil = systemClock.now() + STRAGGLERS_MS;

@@ -60,11 +60,11 @@ export class Lock {
   }
 
   /** The handler has written after all, so a repeat that has yet to come must not run. */
-  takeBack(): void {
+  takeBack(write: string): void {
+    this.terms.warn(`a handler made a write (${write}) after its key was freed. Start background work with detached()`);
     const retake = async (): Promise<void> => {
       await this.ending;
-      if (await this.take()) this.terms.warn('its handler wrote after a repeat had taken its key');
-      else this.finish({ kind: 'unknown' });
+      if (!(await this.take())) this.finish({ kind: 'unknown' });
     };
     detached(retake).catch((error: unknown) => this.terms.warn(`a key could not be taken back: ${reasonOf(error)}`));
   }

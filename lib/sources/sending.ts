@@ -55,9 +55,9 @@ export function sendWriteNow<Result>(sender: Sender, write: EffectSpec, send: ()
   return result;
 }
 
-/** Keeps a write in doubt while its client waits for a server. What the client then sends reports by itself. */
+/** Tells of a write that waits in its client for a server. What the client then sends reports by itself. */
 export function holdWrite(sender: Sender, write: EffectSpec, work: () => Promise<unknown>): Promise<unknown> {
-  return follow(beginEffect(sender, write), WITHDRAWN, work);
+  return follow(beginEffect(sender, { ...write, isTentative: true }), WITHDRAWN, work);
 }
 
 /** Gives a new promise, so that a failure which nobody handles is still an unhandled rejection. */

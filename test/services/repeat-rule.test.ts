@@ -12,7 +12,7 @@ import {
   Retry,
   withCallContext,
 } from 'nestjs-breakwater';
-import { catchError, defer, lastValueFrom, mergeMap, throwError, timeout } from 'rxjs';
+import { catchError, defer, from, lastValueFrom, mergeMap, throwError, timeout } from 'rxjs';
 import Stripe from 'stripe';
 import { describe, expect, it, vi } from 'vitest';
 import { boot, bootService, serve } from '../support/app.js';
@@ -161,6 +161,13 @@ describe('sendWithKey', () => {
         .pipe(mergeMap(() => post(mail.url)));
     await errorOf(call(() => lastValueFrom(work())));
     expect([bank.hits.length, mail.hits.length]).toEqual([2, 1]);
+  });
+
+  it('covers an Observable whose work has started already', async () => {
+    const server = await startServer(answer(503), answer(201));
+    const send = (body: string) => from(sleep(5).then(() => fetch(server.url, { ...POST, body })));
+    const response = await (await retrying(KEYED)).call(() => lastValueFrom(currentCall()!.sendWithKey(send)));
+    expect([response.status, server.hits.length]).toEqual([201, 2]);
   });
 
   it('lets a body that is not retried finish its work', async () => {

@@ -83,12 +83,18 @@ describe.runIf(hasRedis)('ioredis', () => {
     ['a SADD that guards the work', (client) => client.sadd('seen', 'a'), 1],
     ['the DEL of a one-time token', (client) => client.del('token'), 1],
     ['a SET of what it has read', async (client) => client.set('sum', Number(await client.get('sum')) + 10), 1],
-    ['an HSET of what it has read', (client) => client.hgetall('sum').then(() => client.hset('sum', 'a', 1)), 1],
+    ['an HMSET of what it has read', (client) => client.hgetall('sum').then(() => client.hmset('sum', 'a', 1)), 1],
     ['an MSET of what it has read', (client) => client.mget('a', 'b').then(() => client.mset('c', 1, 'b', 1)), 1],
     ['a SET of another key', (client) => client.get('a').then(() => client.set('b', 1, 'EX', 9)), ATTEMPTS],
   ])('after %s runs the method %i times', async (_, work, attempts) => {
     const [{ attemptsOf }, client] = [await retrying(), (await startRedis()).connect()];
     expect(await attemptsOf(() => work(client))).toBe(attempts);
+  });
+
+  it('does not take another key’s late write for the retry’s own', async () => {
+    const [{ afterLeftover }, client] = [await retrying(), (await startRedis()).connect()];
+    const keys = ['heartbeat', 'views'];
+    expect(await afterLeftover(() => client.incr(keys.shift()!))).toBe(1);
   });
 
   it('retries after a MULTI whose watched key had changed', async () => {
@@ -209,13 +215,22 @@ describe.runIf(hasRedis).each(['ioredis', 'node-redis'])('a command of %s', (nam
 
   it('is retried if it reads, or if a second one changes nothing', async () => {
     const { send, attemptsOf } = await start();
-    const lines = ['get a', 'SET a NX', 'SET NX GET EX 9', 'EXPIRE a 9', 'HSET h f v', 'ZADD z 1 m', 'SORT l', 'PING'];
+    const lines = ['get a', 'SET a NX', 'SET NX GET EX 9', 'EXPIRE a 9', 'HMSET h f v', 'SORT l', 'PING'];
     for (const line of lines) expect(await attemptsOf(() => send(line.split(' '))), line).toBe(ATTEMPTS);
   });
 
   it('is not retried if a second one would differ', async () => {
     const { send, attemptsOf } = await start();
-    const lines = ['SET a v nx', 'SET a v GET', 'ZADD z INCR 1 m', 'RPUSH l 1', 'SORT l STORE s', 'PUBLISH c m'];
+    const lines = [
+      'SET a v nx',
+      'SET a v GET',
+      'ZADD z 1 m',
+      'HSET h f v',
+      'PFADD p m',
+      'RPUSH l 1',
+      'SORT l STORE s',
+      'PUBLISH c m',
+    ];
     for (const line of lines) expect(await attemptsOf(() => send(line.split(' '))), line).toBe(1);
   });
 

@@ -157,6 +157,45 @@ export function describeClients(database: Database) {
       expect([await ids(), ourLogs()[0]]).toEqual([[1], expect.stringMatching(/INSERT.*had been retried.*detached/)]);
     });
 
+    it('a retry waits for a branch that reads, and so for its write', async () => {
+      const [{ call, url }, db] = [await retrying(), await open(1)];
+      await db.read(1);
+      const fail = () => fetch(url).then(() => giveUp());
+      let [runs, branch] = [0, Promise.resolve<unknown>(undefined)];
+      const readAndWrite = async (run: number) => (await db.raw(database.sleep(0.15)), db.insert(run));
+      await errorOf(call(() => Promise.all([fail(), (branch = readAndWrite(++runs))])));
+      await branch;
+      expect([runs, await ids()]).toEqual([1, [1]]);
+    });
+
+    it('reads that wait for a connection cost no retry', async () => {
+      const [db, stock] = [await open(1), await startServer(answer(503), answer(200))];
+      const { call } = await retrying();
+      await db.read(1);
+      const get = () => fetch(stock.url).then(({ ok }) => ok || giveUp());
+      const [ok] = await call(() => Promise.all([get(), ...times(3, async () => db.raw(database.sleep(0.02)))]));
+      expect(ok).toBe(true);
+    });
+
+    it('no branch of a transaction that has timed out commits alone, and clean-up goes through', async () => {
+      const [{ call }, db] = [await liveSubject('promise', { deadline: 100 }), await open(1)];
+      await db.read(1);
+      const branches: Promise<unknown>[] = [];
+      const transfer = async (tx: Items) => {
+        await tx.insert(1);
+        branches.push(...[150, 220].map((ms) => sleep(ms).then(() => tx.insert(ms))));
+        await Promise.all(branches);
+      };
+      const work = async () => {
+        await db.transaction(transfer).catch(() => Promise.allSettled(branches));
+        await db.raw('insert into item values (9, 1)');
+      };
+      let body!: Promise<unknown>;
+      await errorOf(call(() => (body = work())));
+      await body;
+      expect(await ids()).toEqual([9]);
+    });
+
     it('background work that a retried attempt started loses no write and no transaction', async () => {
       const [{ runsOf }, db] = [await retrying(), await open(1)];
       const later = deferred();

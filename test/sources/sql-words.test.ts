@@ -118,9 +118,14 @@ const CASES = {
 
 describe.each(['postgres', 'mysql'] as const)('the words of %s', (dialect) => {
   const runsOf = async (sql: string) => (await retrying()).runsOf(() => void SEND[dialect](sql));
+  // A retry would wait for the read's answer, and a fallback does not.
+  async function fallsBackAfter(sql: string) {
+    const { call, url } = await retrying({ retry: false, fallback: () => 'backup' });
+    return (await call(() => (SEND[dialect](sql), fetch(url)))) === 'backup';
+  }
 
   it.each([...BOTH_READS, ...CASES[dialect].reads])('%j writes nothing', async (sql) =>
-    expect(await runsOf(sql)).toBe(3),
+    expect(await fallsBackAfter(sql)).toBe(true),
   );
 
   it.each([...BOTH_WRITES, ...CASES[dialect].writes])('%j is the write %j', async (sql, named) => {
@@ -130,7 +135,7 @@ describe.each(['postgres', 'mysql'] as const)('the words of %s', (dialect) => {
 
   it('a query with 60,000 parameters is a read, and one that is too long to read is a write', async () => {
     const select = (count: number) => `select * from t where id in (${times(count, () => 1).join()})`;
-    expect([await runsOf(select(60_000)), await runsOf(select(100_000))]).toEqual([3, 1]);
+    expect([await fallsBackAfter(select(60_000)), await fallsBackAfter(select(100_000))]).toEqual([true, false]);
   });
 
   it('a long name is cut short', async () => {

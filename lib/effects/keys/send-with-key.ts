@@ -15,6 +15,13 @@ const KEYED_SEND: EffectSpec = { write: true, action: 'sendWithKey', target: '' 
 
 /** While it lasts, the writes inside it count as carrying the key. */
 class KeyedScope extends Scope {
+  /** For work that no one may wait for: it lasts as long as this scope does. */
+  host: Scope | undefined = undefined;
+
+  override get live(): boolean {
+    return this.host?.live ?? super.live;
+  }
+
   get kind(): 'keyed' {
     return 'keyed';
   }
@@ -75,6 +82,8 @@ export function sendWithKey(scope: Scope, send: (key: string) => unknown): unkno
   if (outcome instanceof Promise) return settled(outcome, effect);
   effect.end('undone');
   effect.scope.end();
+  // A hot Observable, such as that of `ClientProxy.emit`, has started its work already.
+  (effect.scope as KeyedScope).host = scope;
   return covered(outcome, scope);
 }
 

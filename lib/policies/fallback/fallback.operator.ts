@@ -109,7 +109,10 @@ function explain(reason: FallbackWithheldEvent['reason'], call: Call): string {
     reason === 'keyed-write'
       ? 'Its key would not protect a write made elsewhere.'
       : `If that only reads, say so with ${retry}${standingWrite(call)?.isRequest ? ', or with ignoreRequests or grpcReads' : ''}.`;
-  return `it made a write (${nameWrite(call)}) that may have taken effect. ${advice} If the fallback writes nothing, give it a when.`;
+  const problem = standingWrite(call)?.isTentative
+    ? 'it was waiting for a connection, and may be about to write'
+    : `it made a write (${nameWrite(call)}) that may have taken effect`;
+  return `${problem}. ${advice} If the fallback writes nothing, give it a when.`;
 }
 
 function failureOfFallback(error: unknown, original: Failure, call: Call, scope: Scope | undefined): Failure {

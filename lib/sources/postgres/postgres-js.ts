@@ -5,7 +5,7 @@ import { type AnyFunction, isFirstPatchOf, safely, wrapMethods } from '../driver
 import { whenCancelled } from '../sql/cancel.js';
 import type { Statement } from '../sql/grammar.js';
 import { LOST, type Reply, type Settle } from '../sql/reply.js';
-import { beginWrite, Session } from '../sql/session.js';
+import { beginStatement, Session } from '../sql/session.js';
 import { mayControlTransaction, statementOf } from '../sql/statement.js';
 import { replyOfError } from './errors.js';
 import { type Query, rollBackBeside, textOf } from './postgres-js-query.js';
@@ -103,7 +103,7 @@ function refusalOf(statement: Statement, sender: Sender): Error | undefined {
 
 /** A write counts from now. Its connection's session hears of it when it ends, which is in the order that it ran. */
 function follow(query: Query, statement: Statement, sender: Sender | undefined): void {
-  const effect = beginWrite(statement, sender);
+  const effect = beginStatement(statement, sender);
   const stopListening = whenCancelled(statement, sender, async () => isAlone(query) && query.cancel());
   const { resolve, reject } = query;
   let isSettled = false;

@@ -16,15 +16,15 @@ const READS = `BITCOUNT BITFIELD_RO BITPOS DBSIZE DUMP EVAL_RO EVALSHA_RO EXISTS
   ZREVRANGEBYSCORE ZREVRANK ZSCAN ZSCORE ZUNION BF.EXISTS BF.MEXISTS CF.EXISTS FT.AGGREGATE FT.INFO FT.SEARCH
   JSON.ARRLEN JSON.GET JSON.MGET JSON.OBJKEYS JSON.TYPE TS.GET TS.MGET TS.MRANGE TS.RANGE TS.REVRANGE VSIM`;
 
-/** These leave the same and answer the same a second time. DEL and SADD do not: code goes by their reply, as for a one-time token. */
-const REPEATABLE = 'EXPIRE EXPIREAT HEXPIRE HPEXPIRE PERSIST PEXPIRE PEXPIREAT PFADD XACK';
+/** These leave the same and answer the same a second time. DEL, HSET and SADD do not: code goes by their reply, as for a one-time token. */
+const REPEATABLE = 'EXPIRE EXPIREAT HEXPIRE HPEXPIRE PERSIST PEXPIRE PEXPIREAT XACK';
 
 const namesIn = (text: string): Set<string> => new Set(text.split(/\s+/));
 const HARMLESS = namesIn(`${CONNECTION} ${REPEATABLE}`);
 const READING = namesIn(`${READS} GETEX`);
 /** Repeatable too, unless the value may have been worked out from the one that it replaces. */
-const OVERWRITING = namesIn('HMSET HSET JSON.SET LSET MSET PSETEX SET SETEX SETRANGE ZADD');
-const WITH_MANY_KEYS = namesIn('MGET JSON.MGET MSET');
+const OVERWRITING = namesIn('HMSET JSON.SET LSET MSET PSETEX SET SETEX SETRANGE');
+const WITH_MANY_KEYS = namesIn('EXISTS MGET JSON.MGET MSET');
 
 const keysRead = new WeakMap<Sender, Set<string>>();
 
@@ -32,7 +32,6 @@ const keysRead = new WeakMap<Sender, Set<string>>();
 const HARMFUL_OPTIONS = new Map<string, [options: RegExp, from: number]>([
   ['SET', [/^(NX|GET|IF\w+)$/i, 2]],
   ['JSON.SET', [/^NX$/i, 3]],
-  ['ZADD', [/^(NX|INCR)$/i, 1]],
   ['SORT', [/^STORE$/i, 1]],
 ]);
 
@@ -54,7 +53,7 @@ export function writeOfCommand(name: unknown, args: readonly unknown[], first: n
   const hasHarmfulOption = options && args.some((arg, index) => index >= first + from && options.test(textOf(arg)));
   if (!hasHarmfulOption && (OVERWRITING.has(verb) ? !wasRead(keys()) : options)) return undefined;
   // Keys often hold a user's data.
-  return writeOn('Redis', COMMAND_NAME.test(verb) ? verb : 'command');
+  return { ...writeOn('Redis', COMMAND_NAME.test(verb) ? verb : 'command'), subject: keyOf(args[first]) };
 }
 
 /** Keys that begin alike are taken for one, which is the safe mistake. */

@@ -9,7 +9,7 @@ import type { Reply, Settle } from './reply.js';
  */
 export class Session {
   /** One that was rolled back under its owner, whose further statements must not commit alone. */
-  givenUp: Transaction | undefined;
+  givenUp: { readonly transaction: Transaction; readonly at: number } | undefined;
 
   private open: OpenTransaction | undefined;
   /** Counts the statements that begin or end a transaction. A reply says nothing of those that came after it. */
@@ -26,7 +26,7 @@ export class Session {
   /** `reported` is the statement's effect, if it had to be begun before its connection was known. */
   begin(statement: Statement, sender: Sender | undefined, reported?: Effect): Settle {
     const within = this.open;
-    const effect = within ? within.add(statement, sender, reported) : (reported ?? beginWrite(statement, sender));
+    const effect = within ? within.add(statement, sender, reported) : (reported ?? beginStatement(statement, sender));
     if (statement.ends) this.open = undefined;
     const begun = statement.begins && !this.open ? (this.open = new OpenTransaction(sender)) : undefined;
     const turn = statement.ends || statement.begins ? ++this.turn : this.turn;
@@ -38,7 +38,7 @@ export class Session {
       // The transaction did not begin, or was committed by a statement that does not say so.
       if (begun && (reply.kind !== 'ok' || reply.inTransaction === false)) this.close(begun, 'done');
       if (within && !statement.ends && reply.inTransaction === false) this.close(within, 'done');
-      if (reply.inTransaction && effect && !within && !this.open && turn === this.turn) {
+      if (reply.inTransaction && effect && statement.write && !within && !this.open && turn === this.turn) {
         // With autocommit off, a write begins a transaction.
         (this.open = new OpenTransaction(sender)).add(statement, sender, effect);
       }
@@ -56,8 +56,8 @@ export class Session {
   }
 }
 
-export function beginWrite(statement: Statement, sender: Sender | undefined): Effect | undefined {
-  return sender && statement.write ? beginEffect(sender, statement) : undefined;
+export function beginStatement(statement: Statement, sender: Sender | undefined): Effect | undefined {
+  return sender && (statement.write || !statement.isChore) ? beginEffect(sender, statement) : undefined;
 }
 
 function endingOf({ isAtomic }: Statement, { kind }: Reply): Ending {

@@ -1,4 +1,5 @@
 import { currentSender, refusalOfWrite, type Sender } from '../../effects/index.js';
+import { checkoutsSoFar, lastCheckoutOf } from '../checkout.js';
 import { safely } from '../drivers/wrap.js';
 import { whenCancelled } from './cancel.js';
 import type { Statement } from './grammar.js';
@@ -69,15 +70,17 @@ export class StatementWatcher<Connection extends object, Command> {
     sender?: Sender,
   ): boolean {
     const commits = statement.ends === 'commit';
-    const givenUp = session.givenUp?.isOwnedBy(sender) ? session.givenUp : undefined;
-    if (givenUp && (statement.ends || statement.begins)) session.givenUp = undefined;
+    if (statement.begins) session.givenUp = undefined;
     // Rollbacks and unlocks must get through, since they are how a failed attempt cleans up.
     if (statement.isChore && !commits && !statement.mayCommit) return false;
     const fail = (error: Error | undefined): boolean => {
       if (error) process.nextTick(() => this.driver.fail(connection, command, error));
       return error !== undefined;
     };
-    if (givenUp) return fail(givenUp.refusal);
+    const { givenUp } = session;
+    // A branch of it may outlast the ROLLBACK. Code that has taken a connection since then is cleaning up.
+    if (sender && givenUp?.transaction.isOwnedBy(sender) && lastCheckoutOf(sender) <= givenUp.at)
+      return fail(givenUp.transaction.refusal);
     const { transaction } = session;
     const refusal = transaction?.refusal;
     if (!refusal) return fail(sender && statement.write ? refusalOfWrite(sender, statement) : undefined);
@@ -87,7 +90,7 @@ export class StatementWatcher<Connection extends object, Command> {
     if (!isRefused && transaction.isOwnerAtWork) return (statement.write || statement.mayCommit) && fail(refusal);
     // The connection may go back to its pool with no ROLLBACK, and its next user would commit the transaction.
     this.driver.rollBack(connection, () => isRefused && fail(refusal));
-    if (!commits) session.givenUp = transaction;
+    if (!commits) session.givenUp = { transaction, at: checkoutsSoFar() };
     return isRefused;
   }
 }

@@ -4,7 +4,7 @@ import { formatRetryAfter } from '../../classify/retry-after.js';
 import { DeadlineExceededError, isPolicyError } from '../../core/errors.js';
 import { Failure } from '../../core/outcome.js';
 import { RequestScope } from '../../core/request-scope.js';
-import { hasWritten } from '../../effects/index.js';
+import { mayWrite } from '../../effects/index.js';
 
 /** A request from another service. It gathers what the caller should be told if the request fails. */
 export abstract class InboundScope extends RequestScope {
@@ -45,7 +45,7 @@ export abstract class InboundScope extends RequestScope {
     }
     // A 503 with Retry-After tells the caller that nothing was done, which is untrue after a write.
     const retryAfterMs = isPolicyError(failure?.error) ? failure.error.retryAfterMs : undefined;
-    if (status === 503 && retryAfterMs !== undefined && !hasWritten(this)) {
+    if (status === 503 && retryAfterMs !== undefined && !mayWrite(this)) {
       headers['retry-after'] = formatRetryAfter(retryAfterMs);
     }
     return headers;
