@@ -1,4 +1,4 @@
-import { Chance } from './chance.js';
+import { Chance } from '../support/chance.js';
 import type { Family, Fault, Sizes } from './fault.js';
 
 /** A fault, its sizes and its luck, all of which follow from the seed. */

@@ -1,5 +1,5 @@
 import type { Timeouts } from '../support/peers.js';
-import type { Chance } from './chance.js';
+import type { Chance } from '../support/chance.js';
 
 // Every time here is in milliseconds from the start of the run.
 

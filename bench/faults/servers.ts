@@ -1,4 +1,4 @@
-import type { Chance } from './chance.js';
+import type { Chance } from '../support/chance.js';
 import { isWithin, type Server, type Span } from './fault.js';
 
 /** How widely latencies vary about their mean, unless a fault says otherwise. */

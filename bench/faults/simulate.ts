@@ -1,7 +1,7 @@
 import type { Case } from './cases.js';
 import type { Client, Contender } from './contenders.js';
 import type { Reply, Server } from './fault.js';
-import { inVirtualTime, sleep } from './virtual-time.js';
+import { inVirtualTime, sleep } from '../support/virtual-time.js';
 
 /** A request as its user saw it. */
 export interface UserRequest {

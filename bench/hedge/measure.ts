@@ -1,5 +1,5 @@
-import { Chance } from '../faults/chance.js';
-import { inVirtualTime, sleep } from '../faults/virtual-time.js';
+import { Chance } from '../support/chance.js';
+import { inVirtualTime, sleep } from '../support/virtual-time.js';
 import { percentile } from '../support/statistics.js';
 import type { Contender } from './contenders.js';
 import { CALLS_PER_SECOND, type Scenario } from './scenarios.js';

@@ -1,4 +1,4 @@
-import type { Chance } from '../faults/chance.js';
+import type { Chance } from '../support/chance.js';
 import type { Server } from '../faults/fault.js';
 import { queueingServer, roomyServer, SIGMA, workersFor } from '../faults/servers.js';
 

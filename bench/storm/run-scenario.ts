@@ -1,5 +1,5 @@
 import type { Contender } from './contenders/contender.js';
-import { Child } from './processes/child.js';
+import { Child } from '../support/child.js';
 import { machineMs } from './processes/clock.js';
 import type { DependencyCommands } from './processes/dependency.process.js';
 import type { LoadCommands } from './processes/load.process.js';
@@ -30,9 +30,11 @@ export async function runScenario(
 /** Users ▸ a Nest service for each contender ▸ its dependency, all in fresh processes. */
 async function runHeat(scenario: Scenario, contenders: readonly Contender[], seed: number): Promise<Run[]> {
   const { name, arrivals, timeouts } = scenario;
-  const load = new Child<LoadCommands>('load', seed);
-  const dependency = new Child<DependencyCommands>('dependency', seed);
-  const services = contenders.map(() => new Child<ServiceCommands>('service', seed));
+  const load = new Child<LoadCommands>(new URL('processes/load.process.js', import.meta.url), seed);
+  const dependency = new Child<DependencyCommands>(new URL('processes/dependency.process.js', import.meta.url), seed);
+  const services = contenders.map(
+    () => new Child<ServiceCommands>(new URL('processes/service.process.js', import.meta.url), seed),
+  );
   try {
     const dependencyUrls = await dependency.ask('listen', { scenario: name, seed, count: contenders.length });
     const urls = await Promise.all(

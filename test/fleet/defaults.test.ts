@@ -1,5 +1,5 @@
 import { beforeEach, describe, expect, it, vi } from 'vitest';
-import { Chance } from '../../bench/faults/chance.js';
+import { Chance } from '../../bench/support/chance.js';
 import { advance, times } from '../support/time.js';
 import { Board, joinFleet, simulate } from './simulation.js';
 

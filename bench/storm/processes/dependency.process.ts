@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Hit } from '../records.js';
 import { scenarioNamed } from '../scenarios/index.js';
 import type { Answer } from '../scenarios/scenario.js';
-import { serve } from './child.js';
+import { serve } from '../../support/child.js';
 import { machineMs } from './clock.js';
 import { WARM_UP } from './warm-up.js';
 

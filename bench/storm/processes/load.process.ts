@@ -1,7 +1,7 @@
 import { Agent, get } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Arrival, UserRequest } from '../records.js';
-import { serve } from './child.js';
+import { serve } from '../../support/child.js';
 import { machineMs } from './clock.js';
 
 interface Load {

@@ -6,7 +6,7 @@ import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { Agent, setGlobalDispatcher } from 'undici';
 import type { Client } from '../contenders/contender.js';
 import { scenarioNamed } from '../scenarios/index.js';
-import { serve } from './child.js';
+import { serve } from '../../support/child.js';
 import { WARM_UP } from './warm-up.js';
 
 const TICK_MS = 10;

@@ -22,6 +22,19 @@ export class Chance {
     return low * (high / low) ** position;
   }
 
+  /** Every value between the two is as likely as any other. */
+  evenly(low: number, high: number): number {
+    return low + (high - low) * this.uniform();
+  }
+
+  happens(probability: number): boolean {
+    return this.uniform() < probability;
+  }
+
+  oneOf<const Choice>(choices: readonly Choice[]): Choice {
+    return choices[Math.floor(this.uniform() * choices.length)]!;
+  }
+
   /** Gives log-normal factors with a mean of 1. */
   spread(sigma: number): () => number {
     return randomLogNormal.source(this.uniform)(-(sigma ** 2) / 2, sigma);

@@ -1,20 +1,21 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
+import { basename } from 'node:path';
 
 type Commands = Record<string, (argument: never) => Promise<unknown>>;
 
-/** A process that runs one of this folder's `*.process.ts` files, and takes one command at a time. */
+/** A process that runs a `*.process.ts` file, and takes one command at a time. */
 export class Child<Served extends Commands> {
   private readonly process: ChildProcess;
   private readonly exited: Promise<unknown>;
   private readonly ready: Promise<unknown>;
 
   constructor(
-    private readonly role: 'dependency' | 'load' | 'service',
+    private readonly file: URL,
     seed: number,
   ) {
     // The flag seeds `Math.random`, from which every contender draws its jitter.
-    this.process = fork(new URL(`${role}.process.js`, import.meta.url), { execArgv: [`--random-seed=${seed}`] });
+    this.process = fork(file, { execArgv: [`--random-seed=${seed}`] });
     this.exited = once(this.process, 'exit');
     this.ready = once(this.process, 'message');
   }
@@ -36,7 +37,7 @@ export class Child<Served extends Commands> {
   }
 
   private whileAlive<Result>(work: Promise<Result>): Promise<Result> {
-    const death = this.exited.then(() => Promise.reject(new Error(`The ${this.role} process ended early.`)));
+    const death = this.exited.then(() => Promise.reject(new Error(`${basename(this.file.pathname)} ended early.`)));
     return Promise.race([work, death]);
   }
 }
