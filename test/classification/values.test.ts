@@ -161,6 +161,7 @@ it('a gRPC read is named by its method, with or without its service', () => {
 });
 
 describe('what an attempt says of its dependency', () => {
+  const slot = { inFlight: 3, order: 1 } as any;
   /** It started at 1000, in a call with this limit. */
   function attemptIn(limit?: object, bindingLimit?: object): any {
     const call = { limit, bindingLimit, closest: (test: any) => (test(call) ? call : undefined) };
@@ -186,7 +187,10 @@ describe('what an attempt says of its dependency', () => {
     [attemptIn({ source: 'context', ms: 100 }), timeout('context', 1, 9000), 'neutral', 'abandoned'],
     [attemptIn(), timeout('context', 1, 9000), 'neutral', 'abandoned'],
   ])('case %#', (attempt, outcome: any, verdict, ending) => {
-    expect([verdictOf(attempt, outcome), sampleOf(attempt, { outcome } as any, 1)?.ending]).toEqual([verdict, ending]);
+    expect([verdictOf(attempt, outcome), sampleOf(attempt, { outcome } as any, slot)?.ending]).toEqual([
+      verdict,
+      ending,
+    ]);
   });
 
   it('has the time that it was allowed, unless a caller’s header set that', () => {
@@ -198,14 +202,14 @@ describe('what an attempt says of its dependency', () => {
       inherited('caller'),
       attemptIn(),
     ];
-    expect(attempts.map((attempt) => sampleOf(attempt, undefined, 1)?.allowedMs)).toEqual([
+    expect(attempts.map((attempt) => sampleOf(attempt, undefined, slot)?.allowedMs)).toEqual([
       100,
       70,
       300,
       Infinity,
       Infinity,
     ]);
-    expect(sampleOf(declared, undefined, 3)).toMatchObject({
+    expect(sampleOf(declared, undefined, slot)).toMatchObject({
       ending: 'answered',
       startedAt: 1000,
       ms: 40,

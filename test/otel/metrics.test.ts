@@ -144,10 +144,10 @@ describe('gauges', () => {
   it('follow a limit that moves, and count why', async () => {
     const { run, scrape } = await measured();
     const gate = deferred();
-    const calls = times(40, (n) => run(() => (n === 0 ? 'ok' : gate.promise), { bulkhead: true }));
-    await calls[0];
+    const calls = times(40, (n) => run(() => (n === 24 ? 'ok' : gate.promise), { bulkhead: true }));
+    await calls[24];
     const { by } = await scrape();
-    expect([by('bulkhead_limit'), by('bulkhead_limit_changes_total', 'reason')]).toEqual([{ dep: 32 }, { demand: 1 }]);
+    expect([by('bulkhead_limit'), by('bulkhead_limit_changes_total', 'reason')]).toEqual([{ dep: 80 }, { demand: 1 }]);
     gate.resolve();
     await Promise.all(calls);
   });

@@ -1,4 +1,4 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { refused } from '../support/errors.js';
 import { subject } from '../support/subject.js';
 import { advance, never, settle, sleep, times, track } from '../support/time.js';
@@ -100,9 +100,9 @@ describe('a breaker with no numbers', () => {
     await repeat(1, fail);
     expect(await waitMs()).toBe(500);
     await advance(500);
-    await repeat(1, succeed);
-    await repeat(10, fail);
-    expect(await waitMs()).toBe(250);
+    await repeat(100, succeed);
+    await repeat(10, fail, 30);
+    expect(await waitMs()).toBe(220);
   });
 
   it('probes again while a probe hangs, and closes on the newer one though the older has failed', async () => {
@@ -115,6 +115,37 @@ describe('a breaker with no numbers', () => {
     expect([second!.state, third!.state, breaker.state]).toEqual(['pending', 'rejected', 'open']);
     await advance(100);
     expect(breaker.state).toBe('closed');
+  });
+
+  it.each([
+    [{}, 5000, 1],
+    [{}, 5001, 20],
+    [{ openMs: 250 }, 5001, 1],
+  ])('with %o, after %d ms with no calls, lets %d of a burst through', async (options, idleMs, passed) => {
+    const { call, repeat } = await withBreaker(options);
+    await repeat(10, fail);
+    await advance(idleMs);
+    const burst = times(20, () => track(call(never)));
+    await advance();
+    expect(burst.filter(({ state }) => state === 'pending')).toHaveLength(passed);
+  });
+
+  it('stays closed when the slowest third of a fan-out times out together', async () => {
+    const { repeat, breaker } = await withBreaker({}, { deadline: 500 });
+    await repeat(100, () => sleep(300));
+    await repeat(50, never);
+    await advance(500);
+    expect(breaker.state).toBe('closed');
+  });
+
+  it.each([
+    [{}, [3, 1]],
+    [{ minCalls: 10 }, [3, 3]],
+  ])('with %o, gives two calls in a lasting outage %j attempts', async (options, attempts) => {
+    const { call } = await withBreaker(options, { retry: true });
+    const works = times(2, () => vi.fn(fail));
+    for (const work of works) await settle(call(work)).then(() => advance(250));
+    expect(works.map((work) => work.mock.calls.length)).toEqual(attempts);
   });
 
   it('is not closed by a probe once it has been forced open', async () => {

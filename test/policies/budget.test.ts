@@ -61,7 +61,7 @@ describe.each(STYLES)('the retry budget (%s)', (style) => {
   });
 
   it.each([
-    [429, { 'retry-after': '1' }, 3],
+    [429, { 'retry-after': '1' }, 2],
     [429, { 'retry-after': '0' }, 2],
     [429, {}, 2],
     [503, { 'retry-after': '1' }, 2],
@@ -92,5 +92,29 @@ describe.each(STYLES)('the retry budget (%s)', (style) => {
     for (let i = 0; i < 8; i++) await settle(call(() => 'ok'));
     await settle(call(work));
     expect(work).toHaveBeenCalledTimes(5);
+  });
+});
+
+describe('retries of an overload', () => {
+  const throttled = () => vi.fn(() => Promise.reject(httpError(429)));
+
+  it.each([
+    [true, [3, 3, 1]],
+    [{ capacity: 20 }, [3, 3, 3]],
+  ])('with the budget %j, are made %j times by calls that they do not help', async (budget, attempts) => {
+    const { call } = await subject('promise', { retry: true }, { defaults: { budget } });
+    const works = times(3, throttled);
+    for (const work of works) await settle(call(work));
+    expect(works.map((work) => work.mock.calls.length)).toEqual(attempts);
+  });
+
+  it('leave other failures their retries, and come back after some successes', async () => {
+    const { call } = await subject('promise', { retry: true });
+    for (const work of times(2, throttled)) await settle(call(work));
+    const [down, later] = [vi.fn(() => Promise.reject(refused())), throttled()];
+    await settle(call(down));
+    for (const work of times(11, () => () => 'ok')) await call(work);
+    await settle(call(later));
+    expect([down.mock.calls.length, later.mock.calls.length]).toEqual([3, 3]);
   });
 });

@@ -214,6 +214,8 @@ describe('a method with no return type annotation', () => {
   it('gives a real Promise or a real Observable when its first call starts at once', async () => {
     expect((await setUp()).service.bare(async () => 1)).toBeInstanceOf(Promise);
     vi.useRealTimers();
+    // Nest draws its ids from Math.random, which the first boot has pinned.
+    vi.restoreAllMocks();
     const source = (await setUp()).service.bare(() => of(1));
     expect([isObservable(source), 'then' in source]).toEqual([true, false]);
   });

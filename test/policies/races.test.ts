@@ -201,8 +201,8 @@ describe('a call that can wait', () => {
   const patiently = <T>(work: () => T) => withCallContext({ wait: true }, work);
 
   it.each([
-    ['a failure', () => fail(), 500],
-    ['a 429', () => fail(httpError(429)), 500],
+    ['a failure', () => fail(), 25],
+    ['a 429', () => fail(httpError(429)), 25],
     ['a 404', () => fail(httpError(404)), 0],
     ['a bug', () => fail(new TypeError()), 0],
   ])('is held back after %s for %i ms', async (_, work, pauseMs) => {
@@ -217,7 +217,7 @@ describe('a call that can wait', () => {
       const { call } = await subject('promise', { breaker: true });
       await settle(patiently(() => call(fail)));
       track(patiently(() => call(work)));
-      expect((await settle(patiently(() => call(() => performance.now())))).value).toBe(500);
+      expect((await settle(patiently(() => call(() => performance.now())))).value).toBe(25);
     },
   );
 
@@ -294,7 +294,7 @@ describe('a call that can wait, and is refused after it was admitted', () => {
   }
 
   it.each([
-    ['by a built-in policy goes back to wait', new BulkheadFullError('dep'), 500],
+    ['by a built-in policy goes back to wait', new BulkheadFullError('dep'), 25],
     ['by an error of the user’s own does not', new Error('never'), undefined],
   ])('%s', async (_, error, startedAt) => {
     const { call } = await subject('promise', { custom: refusing(error, (visit) => visit === 1) });

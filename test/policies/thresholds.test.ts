@@ -38,8 +38,8 @@ describe('a breaker', () => {
   }
 
   it.each([
-    [2, 8, 'closed'],
-    [1, 9, 'open'],
+    [1, 9, 'closed'],
+    [1, 10, 'open'],
     [38, 63, 'closed'],
     [38, 64, 'open'],
   ])('with %i successes and %i sudden failures is %s', (successes, failures, state) => {
@@ -187,7 +187,11 @@ describe('why a circuit opened', () => {
 });
 
 describe('a retry budget', () => {
-  const [FAILED, BUSY] = [{ kind: 'unknown' }, { kind: 'busy', retryAfterMs: 1 }] as const;
+  const [FAILED, BUSY, CONFLICT] = [
+    { kind: 'unknown' },
+    { kind: 'busy', retryAfterMs: 1 },
+    { kind: 'conflict' },
+  ] as const;
   function budgetOf(options = {}) {
     const clock = newClock();
     const budget = new RetryBudget(resolveBudget(options), clock);
@@ -208,9 +212,9 @@ describe('a retry budget', () => {
 
   it('refunds only what was paid, up to its capacity', () => {
     const { budget } = budgetOf({ capacity: 3 });
-    const steps = [FAILED, FAILED, BUSY, { kind: 'busy' }, { ...FAILED, retryAfterMs: 1 }] as const;
+    const steps = [FAILED, BUSY, CONFLICT, { kind: 'busy' }, { ...FAILED, retryAfterMs: 1 }] as const;
     expect(steps.map((outcome) => budget.spend(outcome) ?? budget.tokens)).toEqual([2, 1, 1, 0, 'budget']);
-    const refunds = [BUSY, FAILED, FAILED, FAILED, FAILED].map((outcome) => (budget.refund(outcome), budget.tokens));
+    const refunds = [CONFLICT, BUSY, FAILED, FAILED, FAILED].map((outcome) => (budget.refund(outcome), budget.tokens));
     expect(refunds).toEqual([0, 1, 2, 3, 3]);
   });
 
@@ -282,7 +286,7 @@ describe('a bulkhead', () => {
     const take = (outer?: any) => bulkhead.tryAcquire(outer)!;
     const join = (outer?: any) => [new Place()].find((place) => bulkhead.enqueue(place, outer))!;
     const record = (ending: any, load?: any) =>
-      bulkhead.record({ ending, startedAt: clock.time, ms: 10, allowedMs: Infinity, inFlight: 1 }, load);
+      bulkhead.record({ ending, startedAt: clock.time, ms: 10, allowedMs: Infinity, inFlight: 1, order: 1 }, load);
     return { clock, bulkhead, take, join, record, onChange };
   }
 
@@ -354,14 +358,18 @@ describe('a bulkhead', () => {
   });
 
   it('reports a limit that has moved by a tenth since the last report', () => {
-    const { bulkhead, take, join, record, onChange } = bulkheadOf({ minLimit: 140 });
-    times(140, () => take());
-    times(99, () => join());
-    times(4, () => record('answered'));
-    expect([bulkhead.limit, bulkhead.active, bulkhead.limitReason]).toEqual([168, 168, 'demand']);
-    expect(onChange.mock.calls.flat()).toMatchObject([{ from: 140, to: 154 }]);
-    bulkhead.configure(resolveBulkhead({ maxLimit: 160 }, 'here'));
-    expect([bulkhead.limit, onChange.mock.calls.length]).toEqual([160, 1]);
+    const { bulkhead, take, record, onChange } = bulkheadOf({ minLimit: 85, maxLimit: 100 });
+    record('answered', bulkhead.loadOf('m'));
+    times(86, () => take());
+    expect([bulkhead.limit, onChange.mock.calls.length]).toEqual([90, 0]);
+    bulkhead.record(
+      { ending: 'answered', startedAt: 0, ms: 10, allowedMs: 1000, inFlight: 86, order: 86 },
+      bulkhead.loadOf('m'),
+    );
+    times(5, () => take());
+    expect(onChange.mock.calls.flat()).toMatchObject([{ from: 85, to: 100, reason: 'demand' }]);
+    bulkhead.configure(resolveBulkhead({ maxLimit: 50 }, 'here'));
+    expect([bulkhead.limit, onChange.mock.calls.length]).toEqual([50, 1]);
   });
 
   it('holds the calls of a method that hangs in half of the queue, until it is answered', () => {
@@ -372,8 +380,7 @@ describe('a bulkhead', () => {
     record('timed-out', load);
     expect(bulkhead.active).toBe(0);
     record('answered', load);
-    expect([bulkhead.active, load.held.size, Boolean(places[0]!.slot)]).toEqual([32, 0, true]);
-    expect(bulkheadOf({ queue: 9 }).bulkhead.hold(new Place(), load)).toBe(false);
+    expect([bulkhead.active, load.held.size, Boolean(places[0]!.slot)]).toEqual([bulkhead.limit, 0, true]);
   });
 
   it.each([
@@ -381,9 +388,10 @@ describe('a bulkhead', () => {
     [{ minLimit: 26 }, 1],
     [{ limit: 9 }, 1],
   ])('configured with %j lets %i held calls go', (options, active) => {
-    const { bulkhead } = bulkheadOf();
+    const { bulkhead, clock } = bulkheadOf();
     const load = bulkhead.loadOf('hangs')!;
-    times(25, () => load.enter(0));
+    times(25, () => load.enter(clock.time));
+    clock.time += 2000;
     bulkhead.hold(new Place(), load);
     bulkhead.configure(resolveBulkhead(options, 'here'));
     expect(bulkhead.active).toBe(active);
@@ -428,16 +436,27 @@ describe('a waiting room', () => {
   const at = (ms: number) => () => Math.max(0, ms - performance.now());
   const unknownUntil = (ms: number) => () => (performance.now() < ms ? Infinity : 0);
 
-  it('lets one go at a time after a failure, newcomers first, with a pause that doubles up to 5 s', async () => {
+  it('lets one go at a time after a failure, from both ends of the newcomers, with a pause that doubles', async () => {
     const { room, admitted, join } = roomOf();
     await advance(100);
     room.noteFailure();
     expect(room.isClear).toBe(false);
-    ['retry', 'a', 'b', 'c', 'd', 'e'].forEach((name) => join(name));
-    await advance(200);
+    ['a', 'b', 'c', 'd', 'retry1', 'retry2', 'retry3', 'retry4', 'retry5'].forEach((name) => join(name));
+    await advance(10);
     room.noteFailure();
-    await advance(22_299);
-    expect([admitted, room.isClear]).toEqual([{ a: 600, b: 1600, c: 3600, d: 7600, e: 12_600, retry: 17_600 }, false]);
+    await advance(17_864);
+    expect(admitted).toEqual({
+      a: 125,
+      d: 175,
+      b: 275,
+      c: 475,
+      retry1: 975,
+      retry2: 1975,
+      retry3: 3975,
+      retry4: 7975,
+      retry5: 12_975,
+    });
+    expect(room.isClear).toBe(false);
     await advance(1);
     expect([room.isClear, vi.getTimerCount()]).toEqual([true, 0]);
   });

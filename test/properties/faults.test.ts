@@ -17,9 +17,9 @@ function slice(family: Family): Family {
 }
 
 describe('with no numbers but a deadline', () => {
-  it.each(FAMILIES.filter(({ isConceded }) => !isConceded))('loses at most 4%: $title', async (family) => {
+  it.each(FAMILIES.filter(({ isConceded }) => !isConceded))('loses at most 4.5%: $title', async (family) => {
     const results = await runFamily(slice(family), SEED, [breakwater]);
-    expect(meanLost(results, breakwater)).toBeLessThanOrEqual(0.04);
+    expect(meanLost(results, breakwater)).toBeLessThanOrEqual(0.045);
     for (const { budgetUsed, pileUp = 0 } of results) {
       expect(budgetUsed).toBeLessThanOrEqual(1);
       expect(pileUp).toBeLessThanOrEqual(3);

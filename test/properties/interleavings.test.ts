@@ -216,6 +216,8 @@ class World {
       if (!body) expect(callTimers(registryOf(this.client)), 'a call that waits for nothing').toBeGreaterThan(0);
       await vi.advanceTimersByTimeAsync(body ? 0 : 10);
     }
+    // A bulkhead may be timing one turn of the event loop.
+    await vi.advanceTimersByTimeAsync(2);
   }
 
   checkNothingIsLeft() {

@@ -1,6 +1,5 @@
 import { describe, expect, it, vi } from 'vitest';
 import { LearnedLimits } from '../../lib/policies/rate-limit/learning/learned-limits.js';
-import { Pace } from '../../lib/policies/rate-limit/learning/pace.js';
 import { readQuotas } from '../../lib/policies/rate-limit/learning/quota-headers.js';
 import { ServerQuota } from '../../lib/policies/rate-limit/learning/server-quota.js';
 import { SlowStart } from '../../lib/policies/rate-limit/learning/slow-start.js';
@@ -20,86 +19,6 @@ const report = (fields: object = {}) => ({
   ...fields,
 });
 const near = (value: number) => expect.closeTo(value, 6);
-
-describe('the pace that 429s lead to', () => {
-  /** 100 a second were accepted when the first 429 came, at 1000 ms. */
-  function throttled(retryAfterMs?: number) {
-    const pace = new Pace();
-    times(100, (n) => pace.noteAccepted(sentAt(n * 10), n * 10));
-    return { pace, pauseMs: pace.noteThrottled(sentAt(1000), retryAfterMs, 1000) };
-  }
-  const accept = (pace: Pace, count: number, at = 1100) => times(count, () => pace.noteAccepted(sentAt(at), at));
-
-  it('holds nothing back before the first', () => {
-    const pace = new Pace();
-    pace.take(0);
-    expect([pace.active, pace.shutOut, pace.waitMs(9, 0), pace.isStale(1e9)]).toEqual([false, false, 0, false]);
-  });
-
-  it('starts a tenth under half of what was accepted, and spaces attempts evenly after a pause', () => {
-    const { pace, pauseMs } = throttled();
-    expect([pace.rate, pauseMs, pace.shutOut, pace.waitMs(10, 1040)]).toEqual([near(0.045), 100, true, near(260)]);
-    pace.take(1100);
-    expect(pace.waitMs(1, 1100)).toBeCloseTo(1 / 0.045);
-    pace.take(2000);
-    expect(pace.waitMs(1, 2000)).toBeCloseTo(1 / 0.045 - 10);
-  });
-
-  it('starts at 9 a second at least, and counts only the last second or two', () => {
-    const fresh = new Pace();
-    expect([fresh.noteThrottled(sentAt(0), undefined, 0), fresh.rate]).toEqual([near(1000 / 9), near(0.009)]);
-    const faded = new Pace();
-    accept(faded, 400, 1000);
-    faded.noteThrottled(sentAt(3000), undefined, 3000);
-    expect(faded.rate).toBeCloseTo(0.09, 6);
-  });
-
-  it('is back at that rate after 60 answers, and then climbs ever faster', () => {
-    const { pace } = throttled();
-    accept(pace, 50, 1000);
-    const rates = [30, 30, 60, 60].map((count) => (accept(pace, count), pace.rate));
-    expect([...rates, pace.shutOut]).toEqual([near(0.049375), near(0.05), near(0.055), near(0.09), false]);
-  });
-
-  it('takes longer to get back where a 429 costs more', () => {
-    const paused = throttled(3000);
-    accept(paused.pace, 60 + 250, 4000);
-    expect([paused.pauseMs, paused.pace.rate]).toEqual([3000, near(0.05)]);
-
-    const slow = new Pace();
-    slow.noteThrottled(sentAt(100), undefined, 300);
-    accept(slow, 180);
-    expect(slow.rate).toBeCloseTo(0.01, 6);
-
-    const { pace } = throttled();
-    [1001, 1002, 1003].forEach((at) => pace.noteThrottled(sentAt(at), 1000, at));
-    accept(pace, 120);
-    expect(pace.rate).toBeCloseTo(0.05, 6);
-  });
-
-  it('doubles its pause up to 30 s while nothing is accepted, and takes those that went together as one', () => {
-    const { pace } = throttled();
-    expect(pace.noteThrottled(sentAt(1000), undefined, 1001)).toBe(0);
-    const pauses = times(10, (n) => pace.noteThrottled(sentAt(2000 + n), undefined, 2000 + n));
-    expect([pauses.slice(0, 3), pauses.at(-1), pace.rate]).toEqual([[200, 400, 800], 30_000, near(0.045)]);
-  });
-
-  it.each([
-    ['what was accepted', undefined, 60, 3000, 0.03],
-    ['no more than it was', undefined, 60, 1200, 0.05],
-    ['a quarter at least', undefined, 60, 61_000, 0.0125],
-    ['what was accepted outside the needless pause', 1000, 60, 4000, 0.03],
-  ])('falls at the next 429 to just under %s', (_, retryAfterMs, accepted, at, ceiling) => {
-    const { pace } = throttled(retryAfterMs);
-    accept(pace, accepted);
-    pace.noteThrottled(sentAt(at), undefined, at);
-    expect(pace.rate).toBeCloseTo(0.9 * ceiling, 6);
-  });
-
-  it('is stale after two minutes without an attempt', () => {
-    expect([121_100, 121_101].map((now) => throttled().pace.isStale(now))).toEqual([false, true]);
-  });
-});
 
 describe('a slow start', () => {
   it('lets 8 go unheard, and one more for each 5 that are let in', () => {
@@ -322,9 +241,9 @@ describe('all that is learned of a server', () => {
     [true, 'throttled', [{ remaining: 0 }, { name: 'b' }], undefined],
     [true, 'silent', [], undefined],
     [false, 'throttled', [], undefined],
-  ])('guesses a rate only from a 429 that nothing explains, case %#', (guessing, verdict, quotas, perSecond) => {
+  ])('guesses a rate only from 429s that nothing explains, case %#', (guessing, verdict, quotas, perSecond) => {
     const { learned, hear } = learner(guessing);
-    hear(0, verdict, quotas);
+    times(3, () => hear(0, verdict, quotas));
     expect(learned.perSecond).toEqual(perSecond && near(perSecond));
   });
 
@@ -348,7 +267,7 @@ describe('all that is learned of a server', () => {
 
   it('sends one at a time after a 429, until one is accepted', () => {
     const { learned, send, hear } = learner();
-    hear(0, 'throttled');
+    times(3, () => hear(0, 'throttled'));
     send(1000);
     expect([learned.holdMs(1, 1200), learned.holdMs(1, 1500)]).toEqual([300, 0]);
   });

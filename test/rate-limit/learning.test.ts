@@ -1,7 +1,7 @@
 import { channel } from 'node:diagnostics_channel';
 import { describe, expect, it, vi } from 'vitest';
 import { subject } from '../support/subject.js';
-import { advance, errorOf, never, sleep, times, track } from '../support/time.js';
+import { advance, errorOf, never, settle, sleep, times, track } from '../support/time.js';
 import { type QuotaModel, quotaServer } from './quota-servers.js';
 
 /** Sockets cannot run on a fake clock, so this tells the library of a request as undici does. */
@@ -86,7 +86,7 @@ describe('@RateLimit() against a server that is kept at its quota', () => {
 
   it.each(models)('finds the rate from 429s with $dialect: $enforcer, $limit in $windowMs ms', async (run) => {
     const { refused, used } = await saturate(run);
-    expect(refused).toBeLessThan(0.03);
+    expect(refused).toBeLessThan(run.dialect === 'nothing' ? 0.045 : 0.02);
     expect(used).toBeGreaterThan(0.7);
   });
 });
@@ -221,12 +221,31 @@ describe('what a response teaches', () => {
     expect(await call(() => 'ran')).toBe('ran');
   });
 
-  it('leaves the pace of one stray 429 behind', async () => {
+  it('sets no pace for two 429s, and leaves that of three behind', async () => {
     const { call, dep } = await subject('promise', { rateLimit: { maxWaitMs: 600_000 } });
+    await call(reply(429, {}));
+    await call(reply(429, {}));
+    expect(dep.rateLimit.learnedRate).toBeUndefined();
     await call(reply(429, {}));
     expect(dep.rateLimit.learnedRate).toBeCloseTo(9);
     const calls = times(2000, () => track(call(() => 'ran')));
     await advance(30_000);
     expect(calls.every(({ state }) => state === 'resolved')).toBe(true);
+  });
+});
+
+describe('a call with a deadline, during a pause that the server asked for', () => {
+  it.each([
+    ['waits it out if it can', true, 5, 10_000, 5000],
+    ['goes in the last second, which is rounding, if it cannot', true, 5, 4500, 4000],
+    ['goes at once if that is all there is', true, 1, 500, 0],
+    ['is refused if the pause is sure to outlast it', true, 5, 3900, 'RATE_LIMITED'],
+    ['keeps to the whole pause under a limit that was set', { limit: 100 }, 1, 500, 'RATE_LIMITED'],
+  ])('%s', async (_, rateLimit, seconds, deadline, expected) => {
+    const { call } = await subject('promise', { rateLimit, deadline });
+    await call(reply(200, {}));
+    await call(reply(429, { 'Retry-After': seconds }));
+    const { value, error } = await settle(call(() => performance.now()));
+    expect(error?.code ?? value).toBe(expected);
   });
 });

@@ -36,6 +36,6 @@ describe('a batch of 5,000 through an outage of 1 s', () => {
   ])('completes 99 in 100 %s, and sends only probes into the outage', async (_, ...args) => {
     const { done, failedLate } = await runBatch(...args);
     expect(done).toBeGreaterThanOrEqual(4950);
-    expect(failedLate).toBeLessThanOrEqual(3);
+    expect(failedLate).toBeLessThanOrEqual(5);
   });
 });

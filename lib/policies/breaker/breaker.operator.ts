@@ -32,8 +32,11 @@ export function breakerStage(circuitOf: (execution: Execution) => Circuit, isFai
         new Relay(downstream, trial.execution, trial).connect(next);
       }),
 
-    wouldRefuse: (execution, delayMs) =>
-      circuitOf(execution).deciding.openForMs > delayMs ? 'circuit-open' : undefined,
+    wouldRefuse(execution, delayMs): string | undefined {
+      const breaker = circuitOf(execution).deciding;
+      if (breaker.openForMs > delayMs) return 'circuit-open';
+      return breaker.failsBeyond(execution.attempt?.number ?? 1) ? 'failure-rate' : undefined;
+    },
 
     readyInMs: (execution) => circuitOf(execution).deciding.readyInMs,
 

@@ -6,11 +6,10 @@ import type { CircuitState } from './breaker.events.js';
 import type { BreakerSettings } from './breaker.options.js';
 import { FailureRun, isOverThreshold } from './opening.js';
 import { type CircuitOpening, Reason } from './reason.js';
-import { afterFailedProbe, type Outage, probePatienceMs, waitMs } from './waiting.js';
+import { afterFailedProbe, isForgotten, type Outage, probePatienceMs, SHORTEST_WAIT_MS, waitMs } from './waiting.js';
 
 interface Closed {
   readonly name: 'closed';
-  readonly run: FailureRun;
   /** Attempts that were admitted and have no verdict yet. */
   pending: number;
 }
@@ -27,6 +26,8 @@ interface HalfOpen {
   readonly outage: Outage;
   readonly running: Set<Probe>;
   successes: number;
+  /** Until then every call is a probe. */
+  welcomesUntil: number;
 }
 
 interface Probe {
@@ -45,7 +46,7 @@ export type Totals = Record<'calls' | 'failures' | 'asked' | 'failedProbes', num
 
 const OPEN_JITTER = 0.1;
 
-const closed = (): Closed => ({ name: 'closed', run: new FailureRun(), pending: 0 });
+const closed = (): Closed => ({ name: 'closed', pending: 0 });
 
 /** A circuit breaker. Its state is worked out from the clock when read, so an idle one has no timer. */
 export class Breaker {
@@ -59,7 +60,11 @@ export class Breaker {
 
   private current: State = closed();
   private window: OutcomeWindow;
+  /** It outlasts an opening, which is how a dependency that only fails often comes to be known as such. */
+  private run = new FailureRun();
   private callsInOutage = 0;
+  /** When it last opened or had a call while not closed. */
+  private askedAt = 0;
 
   constructor(
     public settings: BreakerSettings,
@@ -99,7 +104,15 @@ export class Breaker {
 
   /** The length of an unbroken run of failures that has lasted, while the circuit is closed. */
   get failuresInARow(): number {
-    return this.current.name === 'closed' ? this.current.run.lastingLength : 0;
+    return this.current.name === 'closed' && this.run.hasLasted ? this.run.length : 0;
+  }
+
+  /**
+   * Whether other calls are failing too, and none succeeds. A quiet replica takes long to see enough failures to open,
+   * and its retries would meanwhile multiply the load of an outage.
+   */
+  failsBeyond(ownFailures: number): boolean {
+    return this.settings.weighsEvidence && this.run.hasLasted && this.run.isBeyondChance(ownFailures + 1);
   }
 
   /** Each permit must be given to `record`, once. */
@@ -111,7 +124,10 @@ export class Breaker {
     }
     this.totals.asked++;
     this.callsInOutage++;
-    return state.name === 'half-open' ? this.admitProbe(state) : undefined;
+    const now = this.clock.now();
+    const idleMs = now - this.askedAt;
+    this.askedAt = now;
+    return state.name === 'half-open' ? this.admitProbe(state, now, idleMs) : undefined;
   }
 
   /** Whether the circuit is still as it was when it gave the permit. */
@@ -127,13 +143,14 @@ export class Breaker {
     if (verdict === 'neutral' || !this.honours(permit)) return;
     this.window.record(verdict === 'failure', now);
     this.totals.calls++;
-    if (verdict === 'success') return permit.run.noteSuccess(now);
+    if (verdict === 'success') return this.run.noteSuccess(now);
     this.totals.failures++;
-    permit.run.noteFailure(now, hungForMs);
+    this.run.noteFailure(now, hungForMs);
     // Errors often come back sooner than answers, so pending attempts may succeed. After a timeout they may all be hanging.
     if (!this.shouldOpen(now, hungForMs > 0 ? 0 : permit.pending)) return;
     this.reason = this.reasonNow('failures', cause);
-    this.trip({ since: permit.run.since, doublings: 0 }, now);
+    this.askedAt = now;
+    this.trip({ since: this.run.since, doublings: 0 }, now);
   }
 
   forceOpen(): void {
@@ -144,14 +161,13 @@ export class Breaker {
   /** For a fleet. A circuit that has opened by itself keeps its own reason. */
   openUntil(until: number, outage: Outage): void {
     if (!this.reason || this.forced) this.reason = this.reasonNow('fleet');
+    this.askedAt = this.clock.now();
     this.become({ name: 'open', until, outage });
   }
 
   reset(): void {
-    this.reason = undefined;
-    this.window = new OutcomeWindow(this.settings);
-    this.callsInOutage = 0;
-    this.become(closed());
+    this.run = new FailureRun();
+    this.close();
   }
 
   /** Keeps the state, and keeps the counts unless the window itself changes. */
@@ -160,24 +176,38 @@ export class Breaker {
     if (!this.window.hasShape(settings)) this.window = new OutcomeWindow(settings);
   }
 
+  private close(): void {
+    this.reason = undefined;
+    this.run.end();
+    this.window = new OutcomeWindow(this.settings);
+    this.callsInOutage = 0;
+    this.become(closed());
+  }
+
   private reasonNow(by: CircuitOpening['by'], failure?: Failure | 'slow'): Reason {
-    const inARow = this.current.name === 'closed' ? this.current.run.length : 0;
+    const inARow = this.current.name === 'closed' ? this.run.length : 0;
     return new Reason(by, this.clock.now(), { ...this.tally, inARow }, failure);
   }
 
   /** `mayYetSucceed` attempts are still running, and are counted as successes. */
   private shouldOpen(now: number, mayYetSucceed: number): boolean {
-    const { settings, failuresInARow } = this;
+    const { settings, run } = this;
     const { calls, failures } = this.window.tally(now);
     if (!settings.weighsEvidence) return isOverThreshold({ calls, failures }, settings);
-    if (failuresInARow >= settings.minCalls && failuresInARow > mayYetSucceed) return true;
-    return calls >= settings.minCalls && isOverThreshold({ calls: calls + mayYetSucceed, failures }, settings);
+    if (!run.isBeyondChance(settings.minCalls) || run.length <= mayYetSucceed) return false;
+    return run.hasLasted || isOverThreshold({ calls: calls + mayYetSucceed, failures }, settings);
   }
 
   private advance(): State {
     const state = this.current;
     if (state.name === 'open' && this.clock.now() >= state.until) {
-      this.become({ name: 'half-open', outage: state.outage, running: new Set(), successes: 0 });
+      this.become({
+        name: 'half-open',
+        outage: state.outage,
+        running: new Set(),
+        successes: 0,
+        welcomesUntil: -Infinity,
+      });
     }
     return this.current;
   }
@@ -189,9 +219,12 @@ export class Breaker {
     return halfOpen.running.size < Math.max(1, this.settings.probes - halfOpen.successes);
   }
 
-  private admitProbe(halfOpen: HalfOpen): Probe | undefined {
-    const now = this.clock.now();
-    if (!this.hasPlaceForProbe(halfOpen, now) || this.mayProbe?.() === false) return undefined;
+  private admitProbe(halfOpen: HalfOpen, now: number, idleMs: number): Probe | undefined {
+    // A fan-out that comes after a lull would otherwise be refused for an outage that may be long over.
+    if (halfOpen.running.size === 0 && isForgotten(idleMs, this.settings))
+      halfOpen.welcomesUntil = now + SHORTEST_WAIT_MS;
+    if ((now >= halfOpen.welcomesUntil && !this.hasPlaceForProbe(halfOpen, now)) || this.mayProbe?.() === false)
+      return undefined;
     const probe: Probe = { name: 'probe', halfOpen, startedAt: now };
     halfOpen.running.add(probe);
     return probe;
@@ -202,10 +235,11 @@ export class Breaker {
     halfOpen.running.delete(probe);
     if (verdict === 'failure' && this.honours(probe)) {
       this.totals.failedProbes++;
+      this.run.extend();
       this.reason = this.reason?.afterProbe(failure);
       this.trip(afterFailedProbe(halfOpen.outage, this.settings), now);
     }
-    if (verdict === 'success' && this.stillCounts(probe) && ++halfOpen.successes >= this.settings.probes) this.reset();
+    if (verdict === 'success' && this.stillCounts(probe) && ++halfOpen.successes >= this.settings.probes) this.close();
   }
 
   /** Short waits let slow probes overlap, and the timeout of an old one must not silence the success of a newer one. */

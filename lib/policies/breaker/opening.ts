@@ -1,4 +1,5 @@
 import type { Tally } from '../../support/outcome-window.js';
+import { Streak } from '../../support/streak.js';
 import type { BreakerSettings } from './breaker.options.js';
 
 /** Standard deviations. Nine failures of ten pass it, as do 63 of a hundred. */
@@ -15,25 +16,26 @@ export function isOverThreshold({ calls, failures }: Tally, settings: BreakerSet
 }
 
 /** The failures since the last success. It shows an outage long before a window full of successes does. */
-export class FailureRun {
+export class FailureRun extends Streak {
   /** When the dependency was first seen not to work. */
   since = 0;
-  length = 0;
   private lastFailureAt = 0;
   private lastSuccessAt = -Infinity;
 
-  /** 0 until the run has lasted. */
-  get lastingLength(): number {
-    return this.lastFailureAt - this.since >= LASTING_MS ? this.length : 0;
+  get hasLasted(): boolean {
+    return this.length > 0 && this.lastFailureAt - this.since >= LASTING_MS;
   }
 
   noteSuccess(now: number): void {
-    this.length = 0;
+    this.end();
     this.lastSuccessAt = now;
   }
 
   noteFailure(now: number, hungForMs: number): void {
-    if (this.length++ === 0) this.since = Math.max(this.lastSuccessAt, now - hungForMs);
+    if (this.length === 0) this.since = Math.max(this.lastSuccessAt, now - hungForMs);
+    // Others were answered while it hung, as when the slowest of a fan-out time out together.
+    if (now - hungForMs < this.lastSuccessAt) return;
+    this.extend();
     this.lastFailureAt = now;
   }
 }

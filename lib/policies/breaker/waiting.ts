@@ -12,7 +12,7 @@ export interface Outage {
 const SHARE_OF_OUTAGE = { most: 1 / 10, least: 1 / 40 };
 /** A caller that is busy enough to send this many calls for each probe waits less, since its probes add so little. */
 const CALLS_PER_PROBE = 20;
-const SHORTEST_WAIT_MS = 250;
+export const SHORTEST_WAIT_MS = 250;
 
 /** How long the circuit stays open before its next probe. `calls` are those that have come during the outage. */
 export function waitMs({ since, doublings }: Outage, now: number, settings: BreakerSettings, calls = 0): number {
@@ -25,6 +25,11 @@ export function waitMs({ since, doublings }: Outage, now: number, settings: Brea
 /** How long a probe may go without a verdict before another is let through. */
 export function probePatienceMs(outage: Outage, now: number, settings: BreakerSettings, calls = 0): number {
   return settings.openMs ?? waitMs(outage, now, settings, calls);
+}
+
+/** Whether calls have stayed away for longer than the longest wait. Numbers that a user set are kept to. */
+export function isForgotten(idleMs: number, { weighsEvidence, openMs, probes, maxOpenMs }: BreakerSettings): boolean {
+  return weighsEvidence && openMs === undefined && probes === 1 && idleMs > maxOpenMs;
 }
 
 export function afterFailedProbe({ since, doublings }: Outage, { openMs }: BreakerSettings): Outage {

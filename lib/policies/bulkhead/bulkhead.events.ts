@@ -4,13 +4,11 @@ import type { DependencyEventSource } from '../../core/events.js';
 export type LimitReason =
   /** Up: calls succeed, and more of them want a slot. */
   | 'demand'
-  /** Down: the slots have not been needed lately. */
-  | 'idle'
   /** Down: calls are slow, as if they were queueing at the dependency. */
   | 'latency'
   /** Down: calls time out. */
   | 'timeouts'
-  /** Up: the dependency answers again, the cut made it no faster, or it has had no calls for a while. */
+  /** Up: the dependency answers again, the cut made it no faster, or the cut has not been needed for a while. */
   | 'recovered';
 
 /** A bulkhead's limit has moved by a tenth or more since the last such event. */

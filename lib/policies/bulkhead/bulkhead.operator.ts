@@ -17,13 +17,15 @@ const WAIT_WITHOUT_DEADLINE_MS = 5000;
 /** Waits are rounded down to this, so that calls share timers. */
 const WAIT_STEP_MS = 10;
 
+const roundDown = (ms: number): number => Math.floor(ms / WAIT_STEP_MS) * WAIT_STEP_MS;
+
 export function enterBulkhead(bulkhead: Bulkhead, execution: Execution, next: Next, downstream: Downstream): void {
   const { call } = execution;
   const load = bulkhead.loadOf(call.method.label);
   const outer = execution.attachedOutside<Slot>(bulkhead);
   // An attempt that was parked for its first subscriber comes by twice, and must not queue behind its own nested call.
   const before = call.lastAttempt?.parked?.execution.attached<Slot>(bulkhead);
-  if (load && !outer && !before && bulkhead.isHoggedBy(load, call.now()))
+  if (load && !outer && !before && load.mustHold(execution, call.now(), bulkhead.settings.minLimit))
     return new QueuedAttempt(bulkhead, load, execution, next, downstream).join(undefined, load);
   const slot = bulkhead.regain(before) ?? bulkhead.tryAcquire(outer, load);
   if (slot) runInSlot(slot, load, execution, next, downstream);
@@ -74,7 +76,7 @@ class SlotHolder implements Watcher {
     const { attempt } = this.execution;
     if (this.sampled || !attempt || attempt.parked) return;
     this.sampled = true;
-    const sample = sampleOf(attempt, failure, slot.inFlight);
+    const sample = sampleOf(attempt, failure, slot);
     if (sample) slot.owner.record(sample, slot.load);
   }
 }
@@ -97,6 +99,8 @@ class QueuedAttempt extends Ticket implements TimerTarget, Unsubscribable {
   private timer: Timer | undefined = undefined;
   /** Granted, and not yet used. */
   private slot: Slot | undefined = undefined;
+  private mayOverflow = false;
+  private waitLeftMs = 0;
 
   constructor(
     private readonly bulkhead: Bulkhead,
@@ -108,12 +112,19 @@ class QueuedAttempt extends Ticket implements TimerTarget, Unsubscribable {
     super();
   }
 
-  join(outer: Slot | undefined, hog?: MethodLoad): void {
+  join(outer: Slot | undefined, hanging?: MethodLoad): void {
     const { bulkhead } = this;
     const waitMs = bulkhead.settings.maxWaitMs ?? this.affordableWaitMs();
-    const hasPlace = waitMs > 0 && (hog ? bulkhead.hold(this, hog) : bulkhead.enqueue(this, outer));
-    if (!hasPlace) return this.refuse(waitMs > 0 ? 'no place for it in the queue' : 'no time to wait');
-    this.timer = this.execution.call.method.timers.set(waitMs, this);
+    const patienceMs = hanging ? Infinity : this.patienceMs();
+    this.mayOverflow = patienceMs < Infinity;
+    if (patienceMs <= 0 && this.overflow()) return;
+    const hasPlace = waitMs > 0 && (hanging ? bulkhead.hold(this, hanging) : bulkhead.enqueue(this, outer));
+    if (!hasPlace) {
+      if (!this.overflow()) this.refuse(waitMs > 0 ? 'no place for it in the queue' : 'no time to wait');
+      return;
+    }
+    this.waitLeftMs = waitMs;
+    this.sleep(this.mayOverflow ? Math.min(patienceMs, waitMs) : waitMs);
     this.downstream.add(this);
   }
 
@@ -125,7 +136,11 @@ class QueuedAttempt extends Ticket implements TimerTarget, Unsubscribable {
   }
 
   onTimer(): void {
-    this.execution.call.resume(() => this.refuse('it had waited as long as it could'));
+    this.execution.call.resume(() => {
+      if (this.overflow()) return;
+      if (this.waitLeftMs > 0) this.sleep(this.waitLeftMs);
+      else this.refuse('it had waited as long as it could');
+    });
   }
 
   unsubscribe(): void {
@@ -139,7 +154,31 @@ class QueuedAttempt extends Ticket implements TimerTarget, Unsubscribable {
     const neededMs = this.load?.neededMs ?? 0;
     const { remainingMs } = this.execution;
     if (remainingMs === Infinity) return Math.max(WAIT_WITHOUT_DEADLINE_MS, Math.ceil(neededMs / 1000) * 1000);
-    return Math.floor((remainingMs - neededMs) / WAIT_STEP_MS) * WAIT_STEP_MS;
+    return roundDown(remainingMs - neededMs);
+  }
+
+  /** How long it waits before it asks to pass the limit. With no deadline and no answer yet, nothing would end a hang. */
+  private patienceMs(): number {
+    const latency = this.load?.baseline.latency;
+    const { remainingMs } = this.execution;
+    if (!latency || (remainingMs === Infinity && latency.count === 0)) return Infinity;
+    return roundDown(latency.patienceMs(remainingMs < Infinity ? remainingMs : WAIT_WITHOUT_DEADLINE_MS));
+  }
+
+  private sleep(ms: number): void {
+    this.waitLeftMs -= ms;
+    this.timer = this.execution.call.method.timers.set(ms, this);
+  }
+
+  /** It asks only once. Says whether it has started. */
+  private overflow(): boolean {
+    const { bulkhead, load, mayOverflow } = this;
+    this.mayOverflow = false;
+    const slot = mayOverflow && load && bulkhead.tryOverflow(load);
+    if (!slot) return false;
+    bulkhead.withdraw(this);
+    runInSlot(slot, load, this.execution, this.rest, this.downstream);
+    return true;
   }
 
   private start(slot: Slot): void {

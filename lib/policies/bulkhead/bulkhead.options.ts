@@ -13,7 +13,7 @@ import {
 export interface BulkheadOptions {
   /** A fixed number of calls that may run at once. Default: it starts at 25 and follows what the dependency can take. */
   limit?: Numeric;
-  /** In place of `limit`: the least that the limit falls to. Default: one slot, in use a fifth of the time. */
+  /** In place of `limit`: the least that the limit falls to. Default: one slot, in use a tenth of the time. */
   minLimit?: Numeric;
   /** In place of `limit`: the most that the limit grows to. Default 10000, or `minLimit` if that is larger. */
   maxLimit?: Numeric;
@@ -33,7 +33,7 @@ export type BulkheadSettings = Readonly<
   GivenBulkhead & Required<Omit<GivenBulkhead, 'limit' | 'maxWaitMs'>> & { keepsOrder: boolean }
 >;
 
-const DEFAULTS = { minLimit: 0.2, queue: 10_000, reclaimAfterMs: 60_000, stallAfter: 0 };
+const DEFAULTS = { minLimit: 0.1, queue: 10_000, reclaimAfterMs: 60_000, stallAfter: 0 };
 const FIXED_DEFAULTS = { queue: 100, maxWaitMs: 1000 };
 const MAX_LIMIT = 10_000;
 

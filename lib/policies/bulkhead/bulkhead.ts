@@ -7,7 +7,7 @@ import { MethodLoad } from './adaptive/method-load.js';
 import { Scouts } from './adaptive/scouts.js';
 import type { LimitChangeEvent, LimitReason } from './bulkhead.events.js';
 import type { BulkheadSettings } from './bulkhead.options.js';
-import { fixedLimit, type Limit, type Sample, StallCount } from './limit.js';
+import { fixedLimit, type Limit, type Sample, StallCount, type Usage } from './limit.js';
 import { Slot, type Ticket } from './slot.js';
 
 /** A queue that has not been empty for this long is a backlog, and no longer a burst. */
@@ -16,8 +16,9 @@ const BACKLOG_MS = 100;
 const NOTABLE_CHANGE = 0.1;
 
 /** A semaphore with a bounded queue. */
-export class Bulkhead {
+export class Bulkhead implements Usage {
   active = 0;
+  lastOrder = 0;
   limit: number;
   limitReason: LimitReason | undefined = undefined;
 
@@ -29,7 +30,6 @@ export class Bulkhead {
   private readonly scouts = new Scouts();
   /** By label, of which a dependency has a bounded number. */
   private readonly loads = new Map<string, MethodLoad>();
-  private lastAnswerAt = -Infinity;
   private endOfRest: Timer | undefined = undefined;
 
   constructor(
@@ -47,6 +47,10 @@ export class Bulkhead {
     return size;
   }
 
+  get demand(): number {
+    return this.active + this.queued;
+  }
+
   /** `undefined` under a fixed limit, which treats all methods alike. */
   loadOf(method: string): MethodLoad | undefined {
     if (this.settings.limit !== undefined) return undefined;
@@ -55,18 +59,14 @@ export class Bulkhead {
     return load;
   }
 
-  isHoggedBy(load: MethodLoad, now: number): boolean {
-    return load.isHogging(this.lastAnswerAt, now, this.settings.minLimit);
-  }
-
   record(sample: Sample, load: MethodLoad | undefined): void {
-    if (sample.ending === 'answered') this.lastAnswerAt = sample.startedAt + sample.ms;
-    load?.record(sample);
-    if (load && sample.ending === 'answered') this.endHold(load);
-    this.scouts.recall();
-    this.rule.record(sample, this.active + this.queue.size, load?.bestMs ?? 0);
     this.stall.record(sample);
-    this.followLimit();
+    if (!load) return this.followLimit();
+    if (load.record(sample)) this.endHold(load);
+    this.scouts.recall();
+    this.rule.record(sample, load.baseline, this);
+    if (this.queue.size > 0) this.followDemand(0);
+    else this.followLimit();
   }
 
   /** A lower limit stops no running call and drops no waiting one. What was learnt is kept. */
@@ -75,7 +75,7 @@ export class Bulkhead {
     if (this.rule instanceof AdaptiveLimit && settings.limit === undefined) this.rule.setBounds(settings);
     else this.rule = this.ruleFor(settings);
     for (const load of this.loads.values())
-      if (!load.hasItsShare(settings.limit === undefined ? settings.minLimit : Infinity)) this.endHold(load);
+      if (settings.limit !== undefined || !load.hangs(this.clock.now(), settings.minLimit)) this.endHold(load);
     this.limitReason = this.rule.reason;
     this.limit = this.reportedLimit = this.stall.shareOf(this.rule.value, settings);
     this.admitWaiting();
@@ -83,13 +83,23 @@ export class Bulkhead {
 
   tryAcquire(outer: Slot | undefined, load?: MethodLoad): Slot | undefined {
     if (outer && !outer.lent) return this.lend(outer);
-    if (this.rule.noteArrival(this.active, this.clock)) this.followLimit();
+    if (this.hasRoom()) return this.take();
+    this.followDemand(1);
     return this.hasRoom() || this.admitsScout(load) ? this.take() : undefined;
+  }
+
+  /** Gives a slot beyond the limit, unless there is evidence that more calls would make the dependency worse. */
+  tryOverflow(load: MethodLoad): Slot | undefined {
+    const { settings } = this;
+    if (!this.rule.isGuessFor(load.baseline) || this.active >= settings.maxLimit || this.stall.isStalled(settings))
+      return undefined;
+    return load.baseline.suffersFromCrowding(this.clock.now()) ? undefined : this.take();
   }
 
   /** Whether a call that can wait may take a slot now. Where others cannot queue, it leaves them the last one. */
   hasSpareSlot(outer: Slot | undefined): boolean {
     if (outer && !outer.lent) return true;
+    if (!this.hasRoom()) this.followDemand(1);
     const { queue, maxWaitMs } = this.settings;
     const isLast = (queue === 0 || maxWaitMs === 0) && this.active > 0 && this.active + 1 >= this.limit;
     return this.queue.size === 0 && this.hasRoom() && !isLast;
@@ -113,10 +123,10 @@ export class Bulkhead {
     return true;
   }
 
-  /** Sets aside a call of a method that hangs. It fails if the queue must keep its order, or is half full. */
+  /** Sets aside a call of a method that hangs. It fails if the queue is half full, to leave the rest for other methods. */
   hold(ticket: Ticket, load: MethodLoad): boolean {
     const { settings } = this;
-    if (settings.keepsOrder || this.queued >= settings.queue / 2 || this.stall.isStalled(settings)) return false;
+    if (this.queued >= settings.queue / 2 || this.stall.isStalled(settings)) return false;
     load.held.append(ticket);
     return true;
   }
@@ -140,7 +150,7 @@ export class Bulkhead {
   private leave(load: MethodLoad): void {
     load.leave();
     const newest = load.held.last;
-    if (!newest || load.hasItsShare(this.settings.minLimit)) return;
+    if (!newest || load.hangs(this.clock.now(), this.settings.minLimit)) return;
     this.append(newest);
     this.admitWaiting();
   }
@@ -169,7 +179,7 @@ export class Bulkhead {
   }
 
   private ruleFor(settings: BulkheadSettings): Limit {
-    return settings.limit === undefined ? new AdaptiveLimit(settings) : fixedLimit(settings.limit);
+    return settings.limit === undefined ? new AdaptiveLimit(settings, this.clock) : fixedLimit(settings.limit);
   }
 
   private hasRoom(): boolean {
@@ -181,6 +191,11 @@ export class Bulkhead {
     const { settings } = this;
     if (!load || this.active >= settings.maxLimit || this.stall.isStalled(settings)) return false;
     return this.scouts.admit(this.clock.now(), load.neededMs);
+  }
+
+  private followDemand(newcomers: number): void {
+    this.rule.noteDemand(this.active + this.queue.size + newcomers, this.clock.now());
+    this.followLimit();
   }
 
   private followLimit(): void {
@@ -220,11 +235,11 @@ export class Bulkhead {
   }
 
   private take(): Slot {
-    return new Slot(this, undefined, ++this.active);
+    return new Slot(this, undefined, ++this.active, ++this.lastOrder);
   }
 
   private lend(lender: Slot): Slot {
     lender.lent = true;
-    return new Slot(this, lender, this.active);
+    return new Slot(this, lender, this.active, ++this.lastOrder);
   }
 }

@@ -1,8 +1,8 @@
-import type { Clock } from '../../support/clock.js';
+import type { Baseline } from './adaptive/baseline.js';
 import type { LimitReason } from './bulkhead.events.js';
 import type { BulkheadSettings } from './bulkhead.options.js';
 
-/** Where a limit that tunes itself starts. It may grow back to this without the demand for it. */
+/** Where a limit that tunes itself starts. It is back at this when a cut ends. */
 export const STARTING_LIMIT = 25;
 
 /**
@@ -20,6 +20,17 @@ export interface Sample {
   readonly allowedMs: number;
   /** The slots in use when it started, its own included. */
   readonly inFlight: number;
+  /** How many slots had been given by then. */
+  readonly order: number;
+}
+
+/** A bulkhead as its limit sees it. */
+export interface Usage {
+  readonly active: number;
+  /** The calls that have a slot or want one. */
+  readonly demand: number;
+  /** The `order` of the slot that was given last. */
+  readonly lastOrder: number;
 }
 
 /** Decides how many slots a bulkhead has. */
@@ -29,14 +40,22 @@ export interface Limit {
   readonly reason: LimitReason | undefined;
   /** No slot is given before this time. 0 if there is no such time. */
   readonly restsUntil: number;
-  /** A call has come. Says whether that moved the limit. */
-  noteArrival(active: number, clock: Clock): boolean;
-  /** `demand` is the calls that have a slot or wait for one. `methodMs` is the latency of the sample's method at its best. */
-  record(sample: Sample, demand: number, methodMs: number): void;
+  /** No one set it, and the dependency has not shown that this method needs it. So it may cost no call its deadline. */
+  isGuessFor(method: Baseline): boolean;
+  /** More calls want a slot than there are. */
+  noteDemand(demand: number, now: number): void;
+  record(sample: Sample, baseline: Baseline, usage: Usage): void;
 }
 
 export function fixedLimit(value: number): Limit {
-  return { value, reason: undefined, restsUntil: 0, noteArrival: () => false, record: () => undefined };
+  return {
+    value,
+    reason: undefined,
+    restsUntil: 0,
+    isGuessFor: () => false,
+    noteDemand: () => undefined,
+    record: () => undefined,
+  };
 }
 
 /** The share of its slots that a stalled dependency gets. */

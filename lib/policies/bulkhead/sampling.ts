@@ -2,12 +2,19 @@ import { isFairTrial } from '../../classify/verdict.js';
 import type { Attempt } from '../../core/attempt.js';
 import type { Failure } from '../../core/outcome.js';
 import type { Ending, Sample } from './limit.js';
+import type { Slot } from './slot.js';
 
 /** `undefined` for an attempt that says nothing about the dependency. */
-export function sampleOf(attempt: Attempt, failure: Failure | undefined, inFlight: number): Sample | undefined {
+export function sampleOf(
+  attempt: Attempt,
+  failure: Failure | undefined,
+  { inFlight, order }: Slot,
+): Sample | undefined {
   const { startedAt } = attempt;
   const ending = endingOf(attempt, failure);
-  return ending && { ending, startedAt, ms: attempt.resultAt - startedAt, allowedMs: allowedMs(attempt), inFlight };
+  return (
+    ending && { ending, startedAt, ms: attempt.resultAt - startedAt, allowedMs: allowedMs(attempt), inFlight, order }
+  );
 }
 
 function endingOf(attempt: Attempt, failure: Failure | undefined): Ending | undefined {

@@ -18,6 +18,7 @@ export class Slot {
     public lender: Slot | undefined,
     /** The slots in use when it was given, itself included. */
     readonly inFlight: number,
+    readonly order: number,
   ) {}
 
   get inForce(): boolean {

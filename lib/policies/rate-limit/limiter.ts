@@ -5,6 +5,7 @@ import type { FleetLink } from './fleet-link.js';
 import { FleetQuota, type Quota } from './fleet-quota.js';
 import type { Feedback } from './learning/feedback.js';
 import { LearnedLimits } from './learning/learned-limits.js';
+import { STATED_STEP_MS } from './learning/pace.js';
 import { Permit, type Waiter } from './permit.js';
 import type { RateLimitSettings } from './rate-limit.options.js';
 import { ROUNDING, SlidingWindow } from './sliding-window.js';
@@ -95,6 +96,21 @@ export class Limiter implements TimerTarget {
     return this.forecastBehind(this.queue.size, this.queuedCost, cost, now);
   }
 
+  /** The time for which the server is sure to refuse an attempt. The rest of what was learned is an estimate. */
+  certainMs(cost: number, now: number): number {
+    return Math.max(0, Math.max(this.pausedUntil - now, this.learned.statedMs(cost, now)) - STATED_STEP_MS);
+  }
+
+  /** Lets a waiter that cannot wait for its turn go out of turn. Gives the time until it can, if that is not now. */
+  hurry(waiter: Waiter, now: number): number {
+    const waitMs = this.certainMs(waiter.cost, now);
+    if (waitMs > 0) return waitMs;
+    const permit = this.grant(waiter.cost, now, true);
+    this.withdraw(waiter);
+    waiter.onPermit(permit);
+    return 0;
+  }
+
   /** The time until an attempt would be let through without overtaking one that waits. */
   readyInMs(cost: number, now: number): number {
     const { size } = this.queue;
@@ -110,8 +126,9 @@ export class Limiter implements TimerTarget {
   }
 
   /** Gives a permit without checking any limit. */
-  grant(cost: number, now: number): Permit {
+  grant(cost: number, now: number, isHurried = false): Permit {
     const permit = new Permit(cost, now);
+    permit.isHurried = isHurried;
     this.held++;
     this.heldCost += cost;
     this.learned.take(permit);
@@ -122,7 +139,7 @@ export class Limiter implements TimerTarget {
   /** Refuses a waiter whose turn would come too late. */
   enqueue(waiter: Waiter, now: number): void {
     const waitMs = this.forecastMs(waiter.cost, now);
-    if (now + waitMs > waiter.givesUpAt || this.queue.size >= this.settings.queue) return waiter.onRefusal(waitMs);
+    if (this.isHopeless(waiter, waitMs, now) || this.queue.size >= this.settings.queue) return waiter.onRefusal(waitMs);
     this.queue.append(waiter);
     this.queuedCost += waiter.cost;
     if (this.queue.size === 1) this.admit();
@@ -137,7 +154,8 @@ export class Limiter implements TimerTarget {
 
   /** A permit may wait in a bulkhead's queue, while a pause begins or its lease ends. */
   isValid(permit: Permit, now: number): boolean {
-    return now >= this.pausedUntil && now < (permit.lease?.endsAt ?? Infinity);
+    const isPaused = now < this.pausedUntil - (permit.isHurried ? STATED_STEP_MS : 0);
+    return !isPaused && now < (permit.lease?.endsAt ?? Infinity);
   }
 
   start(permit: Permit, now: number): void {
@@ -192,6 +210,10 @@ export class Limiter implements TimerTarget {
 
   private get quota(): Quota | undefined {
     return this.settings.limit === undefined ? undefined : (this.settings as Quota);
+  }
+
+  private isHopeless({ cost, givesUpAt, mayHurry }: Waiter, waitMs: number, now: number): boolean {
+    return now + (mayHurry ? this.certainMs(cost, now) : waitMs) > givesUpAt;
   }
 
   private needsLease(cost: number, now: number): boolean {
@@ -257,7 +279,7 @@ export class Limiter implements TimerTarget {
     let cost = 0;
     for (const waiter of this.queue.toArray()) {
       const waitMs = this.forecastBehind(attempts, cost, waiter.cost, now);
-      if ((waitMs > 0 && now + waitMs > waiter.givesUpAt) || waiter.cost > (this.settings.limit ?? Infinity)) {
+      if ((waitMs > 0 && this.isHopeless(waiter, waitMs, now)) || waiter.cost > (this.settings.limit ?? Infinity)) {
         this.remove(waiter);
         waiter.onRefusal(waitMs);
       } else {

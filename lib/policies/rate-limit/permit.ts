@@ -5,6 +5,8 @@ import type { Lease } from './fleet-quota.js';
 export class Permit extends Link {
   state: 'held' | 'started' | 'over' = 'held';
   startedAt = 0;
+  /** It went ahead of the limits that are not certain. */
+  isHurried = false;
   /** The part of the fleet's quota that it came from. */
   lease: Lease | undefined = undefined;
 
@@ -22,6 +24,8 @@ export abstract class Waiter extends Link {
     readonly cost: number,
     /** The latest time at which a permit is of use. */
     readonly givesUpAt: number,
+    /** It has a deadline and no `limit` was set, so only what the server is sure to refuse is refused here. */
+    readonly mayHurry: boolean,
   ) {
     super();
   }

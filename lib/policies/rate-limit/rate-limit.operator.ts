@@ -6,6 +6,7 @@ import { Failure } from '../../core/outcome.js';
 import type { Stage } from '../../core/policy.js';
 import { Relay, type Watcher } from '../../core/relay.js';
 import { type Downstream, type Next, onSubscribe } from '../../core/source.js';
+import { Latency } from '../../support/latency.js';
 import type { Timer, TimerTarget } from '../../support/timers.js';
 import { costOf } from './cost.js';
 import { feedbackOf, SILENCE } from './learning/feedback.js';
@@ -29,6 +30,8 @@ interface Passage {
   readonly next: Next;
   readonly downstream: Downstream;
   readonly cost: number;
+  /** The method's, if no `limit` was set. */
+  readonly latency: Latency | undefined;
   /** The end of its `maxWaitMs`. */
   readonly waitsUntil: number;
 }
@@ -39,9 +42,10 @@ const nowOf = (call: Call): number => call.method.runtime.clock.now();
 export function rateLimitStage(limiterOf: (execution: Execution) => Limiter, settings: RateLimitSettings): Stage {
   const { cost, maxWaitMs, limit } = settings;
   const maxWaitOf = (call: Call): number => maxWaitMs ?? Math.max(DEFAULT_MAX_WAIT_MS, call.limit?.ms ?? 0);
+  const latency = limit === undefined ? new Latency() : undefined;
   const holderOf = (execution: Execution): PermitHolder | undefined => execution.attached(limiterOf(execution));
 
-  function ask(execution: Execution, question: 'forecastMs' | 'readyInMs'): number {
+  function ask(execution: Execution, question: 'forecastMs' | 'certainMs' | 'readyInMs'): number {
     try {
       return limiterOf(execution)[question](costOf(execution.call, cost, limit), nowOf(execution.call));
     } catch {
@@ -57,14 +61,22 @@ export function rateLimitStage(limiterOf: (execution: Execution) => Limiter, set
         const limiter = limiterOf(execution);
         const permits = costOf(call, cost, limit);
         const now = nowOf(call);
-        const passage = { limiter, execution, next, downstream, cost: permits, waitsUntil: now + maxWaitOf(call) };
+        const passage = {
+          limiter,
+          execution,
+          next,
+          downstream,
+          cost: permits,
+          latency,
+          waitsUntil: now + maxWaitOf(call),
+        };
         // An attempt that was parked for its first subscriber comes by twice, and has paid.
         if (call.lastAttempt?.parked) new PermitHolder(passage, limiter.grant(0, now)).run();
         else enter(passage, now);
       }),
 
     wouldRefuse(execution, delayMs): string | undefined {
-      const waitMs = ask(execution, 'forecastMs');
+      const waitMs = ask(execution, latency && execution.remainingMs < Infinity ? 'certainMs' : 'forecastMs');
       const isTooLate = waitMs - delayMs > maxWaitOf(execution.call) || waitMs >= execution.remainingMs;
       return waitMs > delayMs && isTooLate ? 'rate-limited' : undefined;
     },
@@ -136,7 +148,10 @@ class PermitHolder implements Watcher, Attachment {
   onEnd(failure: Failure | undefined): void {
     const { attempt } = this.execution;
     if (this.permit.state === 'over') return;
-    this.owner.finish(this.permit, attempt ? feedbackOf(attempt, failure?.outcome) : SILENCE);
+    const feedback = attempt ? feedbackOf(attempt, failure?.outcome) : SILENCE;
+    if (attempt && (feedback.verdict === 'accepted' || failure?.outcome.expired))
+      this.passage.latency?.note(attempt.resultAt - attempt.startedAt);
+    this.owner.finish(this.permit, feedback);
   }
 }
 
@@ -145,19 +160,26 @@ class QueuedAttempt extends Waiter implements TimerTarget, Unsubscribable {
   /** Granted, and not yet used. */
   private permit: Permit | undefined = undefined;
   private left = false;
+  private isInHurry = false;
+  /** When it joined. */
+  private readonly remainingMs: number;
 
   constructor(
     private readonly passage: Passage,
     private readonly since: number,
   ) {
+    const { remainingMs } = passage.execution;
     // A permit that comes with the deadline is of no use.
-    super(passage.cost, Math.min(passage.waitsUntil, since + passage.execution.remainingMs - 1));
+    const givesUpAt = Math.min(passage.waitsUntil, since + remainingMs - 1);
+    super(passage.cost, givesUpAt, passage.latency !== undefined && remainingMs < Infinity);
+    this.remainingMs = remainingMs;
   }
 
   join(): void {
-    const { limiter, downstream, waitsUntil } = this.passage;
+    const { limiter, downstream } = this.passage;
+    const turnInMs = this.mayHurry ? limiter.forecastMs(this.cost, this.since) : 0;
     limiter.enqueue(this, this.since);
-    if (this.list) this.wakeIn(Math.max(0, Math.round(waitsUntil - this.since)));
+    if (this.list) this.wait(this.since, turnInMs);
     downstream.add(this);
   }
 
@@ -180,10 +202,12 @@ class QueuedAttempt extends Waiter implements TimerTarget, Unsubscribable {
     // Its turn may be due at this very moment.
     limiter.admit();
     if (!this.list) return;
+    const now = nowOf(execution.call);
+    if (this.mayHurry && now < this.passage.waitsUntil) return this.wait(now, 0);
     // The time that the store takes to answer is no wait for the quota.
     if (limiter.askingFleet) return this.wakeIn(STORE_GRACE_MS);
     limiter.withdraw(this);
-    this.onRefusal(limiter.readyInMs(this.cost, nowOf(execution.call)));
+    this.onRefusal(limiter.readyInMs(this.cost, now));
   }
 
   unsubscribe(): void {
@@ -192,6 +216,20 @@ class QueuedAttempt extends Waiter implements TimerTarget, Unsubscribable {
     this.timer?.cancel();
     limiter.withdraw(this);
     if (this.permit) limiter.finish(this.permit, SILENCE);
+  }
+
+  /** An attempt that would miss its deadline by waiting for an estimate is sent, and the server decides. */
+  private wait(now: number, turnInMs: number): void {
+    const { limiter, latency, waitsUntil } = this.passage;
+    let sleepMs = Infinity;
+    if (latency && this.mayHurry) {
+      const isInformed = limiter.learned.isInformed || limiter.pausedUntil > now;
+      const patienceMs = isInformed ? latency.spareMs(this.remainingMs) : latency.patienceMs(this.remainingMs);
+      const leftMs = Math.floor(this.since + patienceMs - now);
+      this.isInHurry ||= leftMs <= turnInMs;
+      sleepMs = this.isInHurry ? limiter.hurry(this, now) : leftMs;
+    }
+    if (this.list) this.wakeIn(Math.max(0, Math.ceil(Math.min(sleepMs, waitsUntil - now))));
   }
 
   private wakeIn(ms: number): void {

@@ -13,9 +13,13 @@ export interface BudgetOptions {
 }
 
 export type GivenBudget = Partial<Record<keyof BudgetOptions, number>> & { enabled?: boolean };
-export type BudgetSettings = GivenBudget & Required<Omit<GivenBudget, 'maxFailureRate' | 'capacity'>>;
+export type BudgetSettings = GivenBudget &
+  Required<Omit<GivenBudget, 'maxFailureRate' | 'capacity'>> & {
+    /** No number was set, so retries that do not help are stopped too. */
+    readonly weighsEvidence: boolean;
+  };
 
-const DEFAULTS: BudgetSettings = { enabled: true, ratio: 0.1, refillPerSecond: 0.5 };
+const DEFAULTS = { enabled: true, ratio: 0.1, refillPerSecond: 0.5 };
 
 const notNegative = numberThat('a number, 0 or more', (n) => n >= 0);
 
@@ -32,5 +36,6 @@ export const budgetSchema: Schema<GivenBudget> = switchable(tuningSchema).transf
 }));
 
 export function resolveBudget(given: GivenBudget): BudgetSettings {
-  return { ...DEFAULTS, ...given };
+  const { enabled = true, ratio, capacity, refillPerSecond } = given;
+  return { ...DEFAULTS, ...given, weighsEvidence: enabled && (ratio ?? capacity ?? refillPerSecond) === undefined };
 }

@@ -16,10 +16,17 @@ const FADE_MS = 10_000;
 /** How often a busy dependency's tokens are faded. Doing so on each success would cost a reading of the clock. */
 const FADE_STEP_MS = 100;
 
+/**
+ * Calls that retried an overload in vain, less one for each retry that worked and each twenty successes. At this many,
+ * retries only take the place of first attempts, as under a quota that counts refused requests.
+ */
+const IN_VAIN = { calls: 1.5, forgivenPerSuccess: 0.05 };
+
 /** A dependency's allowance of retries. */
 export class RetryBudget {
   private balance: number;
   private refilledAt: number;
+  private inVain = 0;
   private window: OutcomeWindow | undefined = undefined;
 
   constructor(
@@ -45,16 +52,27 @@ export class RetryBudget {
   record(failed: boolean, startedAt: number): void {
     const { capacity = Infinity, ratio, maxFailureRate } = this.settings;
     if (startedAt - this.refilledAt >= FADE_STEP_MS) this.refill();
+    if (!failed && this.inVain > 0) this.inVain = Math.max(0, this.inVain - IN_VAIN.forgivenPerSuccess);
     if (!failed) this.balance = Math.min(capacity, this.balance + ratio);
     if (maxFailureRate === undefined) return;
     (this.window ??= new OutcomeWindow(FAILURE_RATE_WINDOW)).record(failed, this.clock.now());
+  }
+
+  /** For a call's first retry. `outcome` is absent if it succeeded. */
+  noteRetry(outcome: Outcome | undefined): void {
+    if (!outcome || isOverload(outcome)) this.inVain = clamp(this.inVain + (outcome ? 1 : -1), 0, 2 * IN_VAIN.calls);
+  }
+
+  /** Whether a call should not begin to retry after this outcome. Numbers that a user set are kept to. */
+  isInVain(outcome: Outcome): boolean {
+    return this.inVain >= IN_VAIN.calls && this.settings.weighsEvidence && isOverload(outcome);
   }
 
   /** Why a retry after this outcome cannot be paid for, if it cannot. */
   objectionTo(outcome: Outcome): 'failure-rate' | 'budget' | undefined {
     if (!this.settings.enabled || outcome.kind === 'conflict') return undefined;
     if (this.isFailingTooOften()) return 'failure-rate';
-    return isFree(outcome) || this.refill() >= 1 - ROUNDING ? undefined : 'budget';
+    return this.refill() >= 1 - ROUNDING ? undefined : 'budget';
   }
 
   /** Pays for one retry, or says why not. */
@@ -91,7 +109,11 @@ export class RetryBudget {
   }
 }
 
-/** A conflict is no sign of overload, and a healthy one that names the time to come back has made room. */
-function isFree({ kind, retryAfterMs = 0 }: Outcome): boolean {
-  return kind === 'conflict' || (kind === 'busy' && retryAfterMs > 0);
+function isOverload({ kind, expired }: Outcome): boolean {
+  return kind === 'busy' || expired !== undefined;
+}
+
+/** A conflict is no sign of overload. A `Retry-After` is, and free retries would feed the limiter that sent it. */
+function isFree({ kind }: Outcome): boolean {
+  return kind === 'conflict';
 }

@@ -59,7 +59,9 @@ export function decide(
   if (retryAfterMs > 0 && obstacle(retryAfterMs) === 'deadline') return 'retry-after';
   const delayMs = chooseDelay();
   const reason = obstacle(delayMs) as WithheldReason | undefined;
-  return reason ?? payFor(execution, outcome) ?? delayMs;
+  if (reason) return reason;
+  if (tries === 1 && execution.stateOf<RetryBudget>(budgetPolicy).isInVain(outcome)) return 'budget';
+  return payFor(execution, outcome) ?? delayMs;
 }
 
 export function payFor(execution: Execution, outcome: Outcome): WithheldReason | undefined {

@@ -27,6 +27,7 @@ export type WithheldReason =
   | 'circuit-open'
   /** The retry's permit would come too late. */
   | 'rate-limited'
+  /** Above `maxFailureRate`, or other calls are failing too and none succeeds. */
   | 'failure-rate'
   | 'budget';
 

@@ -5,9 +5,10 @@ import type { Timer, Timers, TimerTarget } from '../../support/timers.js';
 /** How soon to look again when room depends on calls that do not report here. */
 const POLL_MS = 25;
 const LONGEST_SLEEP_MS = 1000;
-/** After a failure one call goes at a time, with this pause doubling between them, so three attempts span 1.5 s. */
-const FIRST_PAUSE_MS = 500;
-const MAX_PAUSE_MS = 5000;
+/** After a failure one call goes at a time, with a pause that doubles. It starts short, since one bad item is no outage. */
+const PAUSE_MS = { first: 25, most: 5000 };
+/** A retry has fewer attempts to spare, so its pause starts at this, and three attempts span 1.5 s. */
+const FIRST_RETRY_PAUSE_MS = 500;
 
 export abstract class Waiter extends Link {
   /** Set while it stands aside. */
@@ -26,7 +27,9 @@ export class WaitingRoom implements TimerTarget {
   /** Retries that are not due for a while, as after a long `Retry-After`. */
   private readonly aside = new LinkedList<Waiter>();
   private pauseMs = 0;
-  private pausedUntil = 0;
+  private pausedSince = 0;
+  /** The calls that have gone to look since the last success. */
+  private scouts = 0;
   private timer: Timer | undefined = undefined;
   private isAdmitting = false;
 
@@ -40,7 +43,7 @@ export class WaitingRoom implements TimerTarget {
   }
 
   get isClear(): boolean {
-    return this.size === 0 && this.clock.now() >= this.pausedUntil;
+    return this.size === 0 && this.pauseLeftMs(false) <= 0;
   }
 
   join(waiter: Waiter, isRetry: boolean): void {
@@ -55,14 +58,14 @@ export class WaitingRoom implements TimerTarget {
   }
 
   noteSuccess(): void {
-    this.pauseMs = this.pausedUntil = 0;
+    this.pauseMs = this.scouts = 0;
   }
 
   /** The calls behind would only use up their attempts too. */
   noteFailure(): void {
     if (this.pauseMs > 0) return;
-    this.pauseMs = FIRST_PAUSE_MS;
-    this.pausedUntil = this.clock.now() + this.pauseMs;
+    this.pauseMs = PAUSE_MS.first;
+    this.pausedSince = this.clock.now();
   }
 
   onTimer(): void {
@@ -91,19 +94,41 @@ export class WaitingRoom implements TimerTarget {
     }
   }
 
+  private pauseLeftMs(isRetry: boolean): number {
+    return this.pauseMs > 0 ? this.pausedSince + this.pauseFor(isRetry) - this.clock.now() : 0;
+  }
+
+  private pauseFor(isRetry: boolean): number {
+    return isRetry ? Math.max(this.pauseMs, FIRST_RETRY_PAUSE_MS) : this.pauseMs;
+  }
+
   /** Gives 0 if a line moved, and else how long to wait. */
   private admitOne(): number {
-    const now = this.clock.now();
-    if (now < this.pausedUntil) return this.pausedUntil - now;
-    // While the dependency is failing, the call with the most attempts left goes to look.
-    const lines = this.pauseMs > 0 ? [this.newcomers, this.retries] : [this.retries, this.newcomers];
-    const heads = lines.flatMap(({ first }) => first ?? []);
+    if (this.pauseMs > 0) return this.admitScout();
+    const heads = [this.retries, this.newcomers].flatMap(({ first }) => first ?? []);
     const waits = heads.map((head) => head.readyInMs());
     const ready = heads[waits.indexOf(0)];
-    if (!ready) return this.setAside(waits[heads.indexOf(this.retries.first as Waiter)]) ? 0 : nextLookMs(waits);
-    if (this.pauseMs > 0) this.pausedUntil = now + (this.pauseMs = Math.min(MAX_PAUSE_MS, this.pauseMs * 2));
+    if (!ready) return this.setAside(waits[0]) ? 0 : nextLookMs(waits);
     ready.unlink();
     ready.admit();
+    return 0;
+  }
+
+  /** A newcomer has the most attempts left. Every other one is the last in line, since bad items often come in a run. */
+  private admitScout(): number {
+    const { newcomers, retries } = this;
+    const newcomer = this.scouts % 2 === 0 ? newcomers.first : newcomers.last;
+    const scout = newcomer ?? retries.first;
+    if (!scout) return LONGEST_SLEEP_MS;
+    const pauseLeftMs = this.pauseLeftMs(!newcomer);
+    if (pauseLeftMs > 0) return pauseLeftMs;
+    const waitMs = scout.readyInMs();
+    if (waitMs > 0) return !newcomer && this.setAside(waitMs) ? 0 : waitMs;
+    this.pauseMs = Math.min(PAUSE_MS.most, 2 * this.pauseFor(!newcomer));
+    this.pausedSince = this.clock.now();
+    this.scouts++;
+    scout.unlink();
+    scout.admit();
     return 0;
   }
 
@@ -117,7 +142,7 @@ export class WaitingRoom implements TimerTarget {
       waiter.unlink();
       this.join(waiter, true);
     };
-    waiter.alarm = this.timers.set(Math.ceil(Math.min(waitMs, MAX_PAUSE_MS)), { onTimer });
+    waiter.alarm = this.timers.set(Math.ceil(Math.min(waitMs, PAUSE_MS.most)), { onTimer });
     return true;
   }
 }

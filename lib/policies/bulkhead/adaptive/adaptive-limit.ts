@@ -1,39 +1,36 @@
 import { clamp } from '../../../support/clamp.js';
 import type { Clock } from '../../../support/clock.js';
+import { LoopLag } from '../../../support/loop-lag.js';
 import type { LimitReason } from '../bulkhead.events.js';
 import type { BulkheadSettings } from '../bulkhead.options.js';
-import { type Limit, type Sample, STARTING_LIMIT } from '../limit.js';
-import { Baseline } from './baseline.js';
-import type { Batch } from './batch.js';
-import { causeOf } from './cause.js';
+import { type Limit, type Sample, STARTING_LIMIT, type Usage } from '../limit.js';
+import type { Baseline } from './baseline.js';
 import { Cut } from './cut.js';
 import { SlowRun } from './slow-run.js';
-import { Stall } from './stall.js';
 
 type Bounds = Pick<BulkheadSettings, 'minLimit' | 'maxLimit'>;
 
-/** The limit stays within this multiple of the calls that want a slot, which is all that a hang can then take. */
+/** The limit grows to this multiple of the calls that want a slot, so that it does not move with each of them. */
 const HEADROOM = 2;
-/** Slots that have not been needed for this long are given up, and cuts are forgotten after this long with no calls. */
-const IDLE_MS = 10_000;
-/** The most slots that one answer adds. */
-const STEP = { free: 7, careful: 3 };
-/** Careful growth aims for this share of the latency that counts as slow, and at least halfway there from the baseline. */
-const AIM = 0.75;
-/** Growth is careful after a cut, until the limit has been ample for this many slow latencies. */
-const CAREFUL_FOR = 10;
-/** An answer within this share of the slow latency shows by itself that the queue has gone. */
-const CLEARLY_FAST = 0.25;
-/** After this many cuts in a row that change nothing, the latency is the dependency's own. */
-const MAX_VAIN_CUTS = 2;
+/** Calls are many from this share of the room, which a burst passes before its first few answers are back. */
+const CROWDED = 1 / 4;
+/** Even a method that is near its timeout does not have this many timeouts in a row by chance. */
+const SILENT_RUN = 16;
+/** A cut lapses when it has not been needed for this many attempts' time, or as long as a quiet replica is idle. */
+const CUT_LASTS = { spans: 4, leastMs: 6000 };
+/** A cut says nothing of a fan-out that is this many times the demand that it was made under. */
+const OTHER_TRAFFIC = 8;
+/** An attempt's delay is put down to this process if a turn of its event loop takes this share of it. */
+const OWN_LAG = 0.1;
+/** A round with timeouts in it does not make a latency as long as the deadline normal. */
+const MOST_TOLERATED = 0.9;
 /** Less than a call with no deadline waits, or it would be refused while nothing is running. */
 const LONGEST_REST_MS = 4000;
-/** A method that is slow even at its best shows no queue until it takes this multiple of that. */
-const SLOW_METHOD_SPREAD = 2;
 
 /**
- * Follows what a dependency can take. It grows while calls are answered in good time and the slots are in use. It is
- * cut when every call is slow and getting slower, or times out. Latency that is high but level is the new baseline.
+ * Follows what a dependency can take, by Little's law: an answer that took a tenth of the time to spare shows room for
+ * ten times the calls that were in flight. That is a guess, which calls may pass. Only a run of slow calls makes a
+ * cut, which they may not, and a cut that does not make them faster is undone.
  */
 export class AdaptiveLimit implements Limit {
   reason: LimitReason | undefined = undefined;
@@ -41,23 +38,29 @@ export class AdaptiveLimit implements Limit {
 
   /** Below 1, it is the share of the time that the one slot is used: many small callers can overload a server too. */
   private slots = STARTING_LIMIT;
-  private slotsBeforeCuts = 0;
-  private readonly baseline = new Baseline();
+  /** The most calls in flight that answers have shown room for. */
+  private room = STARTING_LIMIT;
   private readonly run = new SlowRun();
-  private readonly stall = new Stall();
-  /** The last cut, until its effect is known. */
+  private readonly lag: LoopLag;
   private cut: Cut | undefined = undefined;
-  private carefulUntil = -Infinity;
-  private lastUsedAt = 0;
-  private peakDemand = 0;
-  private peakSince: number | undefined = undefined;
+  private readonly beforeCut = { room: 0, demand: 0, wasCalm: true };
+  private cutLapsesAt = 0;
+  private undoneAt = -Infinity;
 
-  constructor(private bounds: Bounds) {
+  constructor(
+    private bounds: Bounds,
+    clock: Clock,
+  ) {
+    this.lag = new LoopLag(clock);
     this.setBounds(bounds);
   }
 
   get value(): number {
     return Math.max(1, Math.floor(this.slots));
+  }
+
+  isGuessFor(method: Baseline): boolean {
+    return !this.cut?.binds.has(method);
   }
 
   setBounds(bounds: Bounds): void {
@@ -66,126 +69,95 @@ export class AdaptiveLimit implements Limit {
     this.moveTo(this.slots, undefined);
   }
 
-  /** Only answers raise the limit, so without this a cut would outlast its cause by however long nobody calls. */
-  noteArrival(active: number, clock: Clock): boolean {
-    if (this.slots >= Math.min(STARTING_LIMIT, this.bounds.maxLimit)) return false;
-    const { lastUsedAt } = this;
-    this.lastUsedAt = clock.now();
-    if (active > 0 || this.lastUsedAt - lastUsedAt < IDLE_MS) return false;
-    this.restsUntil = 0;
-    this.undoCuts(STARTING_LIMIT);
-    return true;
+  noteDemand(demand: number, now: number): void {
+    const isOtherTraffic = demand > OTHER_TRAFFIC * this.beforeCut.demand + STARTING_LIMIT;
+    if (this.cut && (now >= this.cutLapsesAt || isOtherTraffic)) this.endCut(now);
+    if (!this.cut && Math.min(demand, this.room) > this.slots)
+      this.moveTo(Math.min(this.room, HEADROOM * demand), 'demand');
   }
 
-  record(sample: Sample, demand: number, methodMs: number): void {
+  record(sample: Sample, baseline: Baseline, usage: Usage): void {
     const { ending, ms } = sample;
-    const now = (this.lastUsedAt = sample.startedAt + ms);
     if (ending === 'failed') return;
-    if (ending === 'answered') this.baseline.startAt(ms);
-    const slowMs = this.baseline.slowMs(sample.allowedMs);
+    const now = sample.startedAt + ms;
+    if (this.cut && now >= this.cutLapsesAt) this.endCut(now);
+    if (ending === 'answered')
+      baseline.noteAnswer(sample, this.cut !== undefined || sample.inFlight > CROWDED * this.room);
+    const slowMs = baseline.slowMs(sample.allowedMs);
+    const isFast = ending === 'answered' && ms <= slowMs;
     if (ending === 'abandoned' && ms <= slowMs) return;
-    if (demand > this.slots && now < this.carefulUntil) this.carefulUntil = now + CAREFUL_FOR * slowMs;
-    if (ending === 'answered') this.noteAnswer(ms, now, slowMs);
+    if (!isFast && this.lag.readMs(now) > OWN_LAG * ms) return;
 
-    const isUsualForMethod = ending === 'answered' && methodMs > slowMs && ms <= SLOW_METHOD_SPREAD * methodMs;
-    if (ending === 'answered' && ms <= slowMs) this.onFast(sample, now, slowMs, demand);
-    else if (isUsualForMethod && now >= this.carefulUntil) this.growFreely(demand);
-    else if (!this.run.excuses(sample)) this.onSlow(sample, now, slowMs);
-    else if (ending === 'answered' && now >= this.carefulUntil) this.growFreely(demand);
-
-    const restMs = ms * (1 / this.slots - 1);
-    this.restsUntil = restMs > 0 ? now + Math.min(restMs, LONGEST_REST_MS, this.stall.longestRestMs) : 0;
+    if (this.cut) this.steer(this.cut, sample, isFast, baseline, usage, now);
+    else if (isFast) this.onFast(sample, baseline, slowMs, now);
+    else this.onSlow(sample, baseline, usage, now);
+    this.restsUntil = this.slots < 1 ? now + Math.min(ms * (1 / this.slots - 1), LONGEST_REST_MS) : 0;
   }
 
-  private noteAnswer(ms: number, now: number, slowMs: number): void {
-    if (this.stall.noteAnswer(ms, now, slowMs)) this.undoCuts();
-    this.baseline.noteAnswer(ms, now, slowMs, now >= this.carefulUntil);
+  private onFast(sample: Sample, baseline: Baseline, slowMs: number, now: number): void {
+    const { meanMs, deviationMs } = baseline.latency;
+    this.run.noteFast(sample);
+    baseline.drift(now, slowMs);
+    // One lucky answer shows no more room than its neighbours do.
+    this.room = Math.max(this.room, (sample.inFlight * slowMs) / Math.max(sample.ms, meanMs - deviationMs, 1));
   }
 
-  private onFast(sample: Sample, now: number, slowMs: number, demand: number): void {
-    this.run.noteFast(sample, now >= this.carefulUntil);
-    if (this.weighCut(sample, now, slowMs)) return;
-    this.giveUpIdleSlots(now, demand);
-    if (now >= this.carefulUntil) return this.growFreely(demand);
-    // If latency were in proportion to the calls in flight, there would be room for this multiple of them.
-    const room = this.aimMs(slowMs) / sample.ms;
-    const step = Math.min(1, this.slots) * Math.min(STEP.careful, room - 1);
-    this.grow(step, Math.min(HEADROOM * demand, sample.inFlight * room));
-  }
-
-  private onSlow(sample: Sample, now: number, slowMs: number): void {
-    if (this.weighCut(sample, now, slowMs)) return;
-    const run = this.run.noteSlow(sample, now, slowMs);
-    if (!run) return;
-    if (now >= this.carefulUntil) {
-      this.slotsBeforeCuts = this.slots;
-      this.stall.noteTrouble(run, now);
+  private onSlow(sample: Sample, baseline: Baseline, usage: Usage, now: number): void {
+    const sign = this.run.noteSlow(sample, baseline.aimMs(sample.allowedMs), now, !baseline.isTolerant);
+    if (!sign) return;
+    const isSilent = sign.round.answers === 0 && this.run.length >= SILENT_RUN;
+    if (!isSilent && baseline.isNearTimeout(sample.allowedMs)) return;
+    if (sign.isLevel) {
+      this.run.end();
+      return baseline.tolerate(sign.round.meanMs);
     }
-    const isSuspect = now < this.carefulUntil || this.baseline.suspectsQueue(run, now);
-    const cause = isSuspect ? 'load' : causeOf(run, now, slowMs);
-    if (cause === 'load') this.lower(run, now, slowMs, 0);
-    if (cause === 'own-latency') this.accept(run, now);
+    const lastsMs = cutLastsMs(baseline, sample);
+    Object.assign(this.beforeCut, {
+      room: this.room,
+      demand: usage.demand,
+      wasCalm: now - this.undoneAt > 2 * lastsMs,
+    });
+    this.cutLapsesAt = now + lastsMs;
+    baseline.stopTolerating();
+    this.cut = new Cut(sign.round, this.slots, usage, now);
+    this.cut.binds.add(baseline);
+    this.follow(this.cut);
   }
 
-  /** Says whether the sample was used up in judging the last cut. */
-  private weighCut(sample: Sample, now: number, slowMs: number): boolean {
-    const { cut } = this;
-    if (!cut) return false;
-    if (!cut.add(sample)) return true;
-    const { after, vainCuts } = cut;
-    const isClearlyFast = sample.ending === 'answered' && sample.ms <= CLEARLY_FAST * slowMs;
-    // The first attempts to end are the fastest, so it takes a full set of them.
-    if (!isClearlyFast && after.count < Math.min(this.slots, after.meanInFlight)) return true;
+  private steer(cut: Cut, sample: Sample, isFast: boolean, baseline: Baseline, usage: Usage, now: number): void {
+    // A hang has ended. If timeouts come back soon, they are taken for an overload.
+    if (isFast && cut.isSilent && this.beforeCut.wasCalm) return this.endCut(now, this.beforeCut.room);
+    if (!isFast) {
+      this.run.extend();
+      cut.binds.add(baseline);
+    }
+    if (!cut.add(sample, baseline.aimMs(sample.allowedMs), this.slots, usage.lastOrder, now)) return;
+    if (cut.isInVain) {
+      // The run is counted as chance, so the next cut takes a longer one.
+      this.run.end();
+      baseline.tolerate(
+        Math.max(baseline.latency.meanMs, Math.min(cut.last.meanMs, MOST_TOLERATED * sample.allowedMs)),
+      );
+      return this.endCut(now, this.beforeCut.room);
+    }
+    if (usage.demand > this.slots || cut.last.lateness > 1)
+      this.cutLapsesAt = Math.max(this.cutLapsesAt, now + cutLastsMs(baseline, sample));
+    this.follow(cut);
+  }
+
+  private follow({ slots, last }: Cut): void {
+    const cause = last.mostlyAnswered ? 'latency' : 'timeouts';
+    this.moveTo(slots, slots > this.slots ? 'demand' : cause);
+    this.room = this.slots;
+  }
+
+  /** `room` is given if the cut is taken to have been needless. */
+  private endCut(now: number, room = 0): void {
     this.cut = undefined;
-    if (isClearlyFast) return false;
-    const vain = cut.changedNothing ? vainCuts + 1 : 0;
-    if (vain >= MAX_VAIN_CUTS || (vain > 0 && after.meanMs <= this.aimMs(slowMs))) this.accept(after, now);
-    else if (after.meanMs > slowMs || after.mostlyUnanswered) this.lower(after, now, slowMs, vain);
-    else return false;
-    return true;
-  }
-
-  private lower(batch: Batch, now: number, slowMs: number, vainCuts: number): void {
-    const { mostlyUnanswered, meanInFlight } = batch;
-    if (!this.stall.isOn) this.baseline.noteSlowness(batch, now);
-    if (mostlyUnanswered && !this.stall.isOn) this.baseline.noteOverload(batch, now);
-    this.run.clear();
-    this.cut = new Cut(batch, now, slowMs, this.baseline.ms, vainCuts);
-    this.carefulUntil = now + CAREFUL_FOR * slowMs;
-    this.moveTo(Math.min(this.slots, meanInFlight) * this.cut.share, mostlyUnanswered ? 'timeouts' : 'latency');
-  }
-
-  /** Takes the batch's latency as the dependency's own. */
-  private accept(batch: Batch, now: number): void {
-    this.baseline.raiseTo(batch, now);
-    this.undoCuts();
-  }
-
-  private aimMs(slowMs: number): number {
-    return Math.max(AIM * slowMs, (this.baseline.ms + slowMs) / 2);
-  }
-
-  private undoCuts(slots = this.slotsBeforeCuts): void {
-    this.run.clear();
-    this.cut = undefined;
-    this.carefulUntil = -Infinity;
-    this.moveTo(Math.max(this.slots, slots), 'recovered');
-  }
-
-  private growFreely(demand: number): void {
-    this.grow(STEP.free, Math.max(STARTING_LIMIT, HEADROOM * demand));
-  }
-
-  private grow(step: number, ceiling: number): void {
-    if (step > 0 && this.slots < ceiling) this.moveTo(Math.min(ceiling, this.slots + step), 'demand');
-  }
-
-  private giveUpIdleSlots(now: number, demand: number): void {
-    this.peakDemand = Math.max(this.peakDemand, demand);
-    if (now - (this.peakSince ??= now) < IDLE_MS) return;
-    this.moveTo(clamp(HEADROOM * this.peakDemand, STARTING_LIMIT, this.slots), 'idle');
-    this.peakDemand = demand;
-    this.peakSince = now;
+    if (room > 0) this.undoneAt = now;
+    this.restsUntil = this.run.length = 0;
+    this.room = Math.max(this.room, room, STARTING_LIMIT);
+    this.moveTo(Math.max(this.slots, STARTING_LIMIT), 'recovered');
   }
 
   private moveTo(slots: number, reason: LimitReason | undefined): void {
@@ -193,4 +165,8 @@ export class AdaptiveLimit implements Limit {
     this.slots = clamp(slots, bounds.minLimit, bounds.maxLimit);
     if (this.value !== value) this.reason = reason;
   }
+}
+
+function cutLastsMs(baseline: Baseline, { allowedMs }: Sample): number {
+  return Math.max(CUT_LASTS.leastMs, CUT_LASTS.spans * baseline.spanMs(allowedMs));
 }

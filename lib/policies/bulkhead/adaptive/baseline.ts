@@ -1,88 +1,104 @@
-import type { Batch } from './batch.js';
+import { Latency } from '../../../support/latency.js';
+import type { Sample } from '../limit.js';
 
-/** An attempt is slow once it has used this share of the time between the baseline and its limit. */
-const SHARE_OF_SPARE_TIME = 0.4;
-/** However long its limit, it is slow at this, or at this multiple of the baseline. */
-const ALWAYS_SLOW = { ms: 1000, baselines: 2 };
-/** It is never slow within this many of the usual differences between one answer and the next. */
-const JITTERS = 1.5;
-/** Latency has crept up, and not jumped, if it was at this share of its new level just before. */
-const CREEP = 0.75;
-/** The first answers set the baseline. Later ones may already have met a queue. */
+/** An attempt is slow once a queue has taken this share of its spare time. A cut aims for less, to leave a margin. */
+const SHARE_OF_SPARE_TIME = { slow: 0.45, aim: 0.25 };
+/** Both are at least this many jitters above the usual, or chance would drive an erratic method's limit down. */
+const JITTERS = { slow: 2.5, aim: 1.5, memory: 12 };
+/** However long its deadline, an attempt is taken to have no more than this, or this multiple of the usual latency. */
+const LONGEST = { ms: 2000, usuals: 4 };
+/** The first answers set the usual latency. Later ones may already have met a queue. */
 const FIRST_ANSWERS = 3;
-/** How many latencies it takes the baseline to drift up, a raised one to be believed, and an overload to be forgotten. */
+/** Fewer answers than this may all have come from a server that was overloaded from the start. */
+const NEAR_TIMEOUT = { share: 0.55, answers: 8 };
+/** The usual latency falls over this many answers. It rises over this many slow latencies, which a queue outruns. */
 const MEMORY = 20;
+/** Latency that doubles with the calls in flight passes this multiple, and noise seldom does. */
+const RISEN = 1.3;
 
-/** A dependency's latency when it has no queue. It falls at once, and rises only slowly or on evidence. */
+/** What latency is normal for one method, and what is a sign of a queue at the server. */
 export class Baseline {
-  ms = 0;
+  /** That of its recent answers. */
+  readonly latency = new Latency();
 
-  private recentMs = 0;
-  /** What that was at the last answer that was not slow. */
-  private recentBeforeSlowMs = 0;
-  private lastMs = 0;
-  /** Unlike a deviation from the mean, it does not grow with a queue. */
+  /** With no queue. 0 until it has been answered. */
+  private usualMs = 0;
+  private driftedAt = 0;
+  /** The usual difference between one answer and the next. Unlike a deviation, it does not grow with a queue. */
   private jitterMs = 0;
-  private answers = 0;
-  private lastAnswerAt = 0;
-  /** What it was before it was raised, until the new value has held for a while. */
-  private trial: { readonly previousMs: number; readonly raisedMs: number; readonly until: number } | undefined =
-    undefined;
-  private waryUntil = -Infinity;
+  private lastMs = 0;
+  /** A higher latency that has turned out not to depend on the calls in flight. */
+  private toleratedMs = 0;
+  /** That of the answers that came while few calls were in flight. */
+  private readonly uncrowded = { ms: 0, count: 0 };
+  private crowdedUntil = 0;
 
-  /** The latency above which an attempt that has `allowedMs` is slow. */
+  get isTolerant(): boolean {
+    return this.toleratedMs > 0;
+  }
+
+  /** The time that an attempt is taken to have. */
+  spanMs(allowedMs: number): number {
+    return Math.min(allowedMs, Math.max(LONGEST.ms, LONGEST.usuals * this.usualMs));
+  }
+
   slowMs(allowedMs: number): number {
-    const { ms } = this;
-    const slowMs = Math.min(
-      ms + (allowedMs - ms) * SHARE_OF_SPARE_TIME,
-      Math.max(ALWAYS_SLOW.ms, ALWAYS_SLOW.baselines * ms),
+    const { toleratedMs } = this;
+    const slowMs = this.delayedBy(SHARE_OF_SPARE_TIME.slow, allowedMs);
+    return Math.max(
+      slowMs,
+      this.usualMs + JITTERS.slow * this.jitterMs,
+      (toleratedMs + Math.min(allowedMs, 2 * toleratedMs)) / 2,
     );
-    return Math.max(slowMs, ms + JITTERS * this.jitterMs);
   }
 
-  /** The first answer has nothing to be compared with but itself. */
-  startAt(ms: number): void {
-    if (this.answers === 0) this.ms = this.lastMs = ms;
+  aimMs(allowedMs: number): number {
+    return Math.max(this.delayedBy(SHARE_OF_SPARE_TIME.aim, allowedMs), this.usualMs + JITTERS.aim * this.jitterMs);
   }
 
-  /**
-   * Whether a run of slow answers is more likely a queue than a new baseline, however level it looks: there was an
-   * overload lately, or latency has crept on since the baseline was raised, as it does in a mild one.
-   */
-  suspectsQueue({ meanMs }: Batch, now: number): boolean {
-    const isOnTrial = this.trial !== undefined && now < this.trial.until;
-    return now < this.waryUntil || (isOnTrial && this.recentBeforeSlowMs > CREEP * meanMs);
+  /** It needs so much of its time when all is well that chance alone makes runs of slow calls. */
+  isNearTimeout(allowedMs: number): boolean {
+    return this.latency.count >= NEAR_TIMEOUT.answers && this.usualMs + this.jitterMs > NEAR_TIMEOUT.share * allowedMs;
   }
 
-  noteAnswer(ms: number, now: number, slowMs: number, isCalm: boolean): void {
-    const weight = 1 / ++this.answers;
-    const drift = isCalm ? Math.min(1, (now - this.lastAnswerAt) / slowMs) / MEMORY : 0;
-    this.recentMs += (ms - this.recentMs) * Math.max(weight, 0.1);
-    this.ms = Math.min(this.recentMs, this.ms + (ms - this.ms) * (this.answers <= FIRST_ANSWERS ? weight : drift));
-    if (isCalm) this.jitterMs += (Math.min(this.ms, Math.abs(ms - this.lastMs)) - this.jitterMs) / MEMORY;
-    if (ms <= slowMs) this.recentBeforeSlowMs = this.recentMs;
+  /** Many calls are in flight, and they take longer than few did. */
+  suffersFromCrowding(now: number): boolean {
+    const { latency, uncrowded } = this;
+    return (
+      now < this.crowdedUntil && uncrowded.count > 0 && latency.meanMs - latency.deviationMs > RISEN * uncrowded.ms
+    );
+  }
+
+  noteAnswer({ ms, startedAt }: Sample, isCrowded: boolean): void {
+    const { latency, uncrowded } = this;
+    if (latency.count > 0)
+      this.jitterMs += (Math.abs(ms - this.lastMs) - this.jitterMs) / Math.min(latency.count + 1, JITTERS.memory);
     this.lastMs = ms;
-    this.lastAnswerAt = now;
-    // Latency has come back down with no help, so it was no queue of ours.
-    if (isCalm && this.trial && this.ms < this.trial.raisedMs / 2) this.trial = undefined;
+    latency.note(ms);
+    if (latency.count <= FIRST_ANSWERS) this.usualMs = latency.meanMs;
+    if (isCrowded) this.crowdedUntil = startedAt + 2 * ms;
+    else uncrowded.ms += (ms - uncrowded.ms) / Math.min(++uncrowded.count, MEMORY);
   }
 
-  raiseTo({ meanMs }: Batch, now: number): void {
-    const previousMs = this.trial && now < this.trial.until ? this.trial.previousMs : this.ms;
-    this.trial = { previousMs, raisedMs: meanMs, until: now + MEMORY * meanMs };
-    this.ms = this.recentMs = meanMs;
+  /** For an answer that was not slow, while no cut is in force. */
+  drift(now: number, slowMs: number): void {
+    const { meanMs } = this.latency;
+    const weight = meanMs < this.usualMs ? 1 : Math.min(1, (now - this.driftedAt) / slowMs);
+    this.usualMs += ((meanMs - this.usualMs) * weight) / MEMORY;
+    this.driftedAt = now;
+    if (meanMs < this.toleratedMs / 2) this.stopTolerating();
   }
 
-  /** The limit is being cut. If the baseline has only just been raised, it was measuring a queue. */
-  noteSlowness(batch: Batch, now: number): void {
-    const { trial } = this;
-    this.trial = undefined;
-    if (!trial || now >= trial.until) return;
-    this.ms = Math.min(this.ms, trial.previousMs);
-    this.noteOverload(batch, now);
+  /** The usual latency stays as it is, so that a later cut knows what to aim for if this was a queue after all. */
+  tolerate(ms: number): void {
+    this.toleratedMs = this.uncrowded.ms = ms;
   }
 
-  noteOverload({ meanMs }: Batch, now: number): void {
-    this.waryUntil = now + MEMORY * meanMs;
+  stopTolerating(): void {
+    this.toleratedMs = 0;
+  }
+
+  private delayedBy(share: number, allowedMs: number): number {
+    return this.usualMs + share * (this.spanMs(allowedMs) - this.usualMs);
   }
 }

@@ -1,46 +1,96 @@
 import { clamp } from '../../../support/clamp.js';
-import type { Sample } from '../limit.js';
-import { Batch } from './batch.js';
+import type { Sample, Usage } from '../limit.js';
+import type { Baseline } from './baseline.js';
+import { Round } from './round.js';
 
-/** The share of the slots that is left after timeouts, after slow answers at most, and ever at most. */
-const SHARE_LEFT = { timeouts: 0.25, latency: 0.6, most: 0.75 };
-/** A cut aims for this share of the latency that counts as slow. */
-const AIM = 0.55;
+/** A round has as many attempts as there are slots, up to `most`. One quick answer alone earns a quiet replica nothing. */
+const ROUND = { toGrow: 3, most: 6 };
+/** A cut is in vain once the limit has been halved this often, and latency has not followed. One round counts for less. */
+const HALVINGS = { inVain: 3, mostInARound: 1.5 };
+/** Replicas that each took all the room that they see would overload the server together. */
+const MOST_GROWTH = 2;
+/** The first calls to time out in a hang had few beside them. This share of those now in flight is left to find its end. */
+const LEAST_IN_A_HANG = 1 / 8;
+/** Latency that is under this share of its lowest so far is a queue that is draining. */
+const DRAINING = 0.8;
 
-/** One lowering of the limit, and whether it made calls faster. */
+/** A limit that is being steered by latency, and the evidence on whether that helps. */
 export class Cut {
-  /** The share of the calls in flight that it leaves. */
-  readonly share: number;
-  /** Attempts that started after it. */
-  readonly after = new Batch();
+  slots: number;
+  /** The methods that have had slow attempts. One that hangs must not hold back another that is well. */
+  readonly binds = new Set<Baseline>();
+  /** The last round that was judged. */
+  last: Round;
 
-  constructor(
-    private readonly before: Batch,
-    private readonly at: number,
-    slowMs: number,
-    baselineMs: number,
-    /** The cuts in a row, just before this one, that changed nothing. */
-    readonly vainCuts: number,
-  ) {
-    // In a queue, latency is in proportion to the calls in flight. One that is growing is longer by now than it shows.
-    const growth = 1 + clamp(before.trend.slope, 0, 1);
-    const forLatency = Math.min(SHARE_LEFT.latency, (AIM * slowMs) / before.meanMs) / growth;
-    // This share would leave no queue at all, and any less would leave the dependency idle.
-    const useful = Math.min(SHARE_LEFT.most, baselineMs / before.meanMs);
-    this.share = Math.max(useful, before.mostlyUnanswered ? SHARE_LEFT.timeouts : forLatency);
+  private round: Round;
+  /** Attempts up to this one started before the round. */
+  private order: number;
+  /** The time that the attempts which ended in this round were in flight. */
+  private busyMs = 0;
+  private lowestLateness: number;
+  /** Timeouts cut once, which drains any queue. Cutting on would only slow the recovery from a hang. */
+  private leastForTimeouts: number | undefined = undefined;
+  private halvings = 0;
+  private hasHadAnswers: boolean;
+
+  constructor(run: Round, slots: number, { active, lastOrder }: Usage, now: number) {
+    this.order = lastOrder;
+    if (!run.mostlyAnswered)
+      this.leastForTimeouts = Math.max(run.inFlight * run.factor, Math.floor(active * LEAST_IN_A_HANG));
+    this.last = run;
+    this.lowestLateness = run.lateness;
+    this.hasHadAnswers = run.answers > 0;
+    this.round = new Round(now);
+    this.slots = this.lowered(run, slots);
   }
 
-  /** Latency neither followed the cut down nor went on climbing. */
-  get changedNothing(): boolean {
-    const { before, after } = this;
-    if (before.mostlyUnanswered || after.mostlyUnanswered) return false;
-    return Math.abs(Math.log(after.meanMs / before.meanMs)) < -Math.log(this.share) / 2;
+  get isInVain(): boolean {
+    return this.halvings >= HALVINGS.inVain;
   }
 
-  /** Says whether the attempt started after the cut. */
-  add(sample: Sample): boolean {
-    const isAfter = sample.startedAt >= this.at;
-    (isAfter ? this.after : this.before).add(sample);
-    return isAfter;
+  /** Answers stopped without first slowing down, so the load may not be the cause. */
+  get isSilent(): boolean {
+    return !this.hasHadAnswers;
+  }
+
+  /** Says whether the attempt has ended a round, which sets `slots`. `limit` is what they are now, within their bounds. */
+  add(sample: Sample, aimMs: number, limit: number, lastOrder: number, now: number): boolean {
+    const { round } = this;
+    this.busyMs += sample.ms;
+    if (sample.order <= this.order) return false;
+    const wholeSlots = Math.max(1, Math.floor(limit));
+    if (sample.ending === 'answered') this.hasHadAnswers = true;
+    round.add(sample, aimMs, sample.inFlight >= wholeSlots ? limit : sample.inFlight);
+    const isLate = round.lateness > 1;
+    if (round.count < clamp(limit, isLate ? 1 : ROUND.toGrow, ROUND.most)) return false;
+
+    this.weigh(round);
+    // A replica that is idle between its calls has fewer in flight, on average, than each of them sees.
+    const used = (this.busyMs / Math.max(1, now - round.startedAt)) * Math.max(1, limit / wholeSlots);
+    this.slots = isLate
+      ? this.lowered(round, limit)
+      : clamp(Math.min(round.inFlight, used) * round.factor, limit, limit * MOST_GROWTH);
+    if (!isLate) this.leastForTimeouts = undefined;
+    this.last = round;
+    this.round = new Round(now);
+    this.busyMs = 0;
+    this.order = lastOrder;
+    return true;
+  }
+
+  private lowered(round: Round, limit: number): number {
+    const slots = Math.min(limit, round.inFlight * round.factor);
+    return round.mostlyAnswered ? slots : Math.min(limit, Math.max(slots, (this.leastForTimeouts ??= slots)));
+  }
+
+  /** A queue under control meets the aim, and has no timeouts among its answers. */
+  private weigh({ lateness, answers, count }: Round): void {
+    const isDraining = lateness > 1 && lateness < DRAINING * this.lowestLateness;
+    this.lowestLateness = Math.min(this.lowestLateness, lateness);
+    if (answers === count && lateness < 1) this.halvings = 0;
+    else if (answers > 0 && !isDraining) {
+      const forTimeouts = answers < count || this.last.answers === 0 ? 1 : 0;
+      this.halvings += clamp(Math.log2(lateness), 0, HALVINGS.mostInARound) + forTimeouts;
+    }
   }
 }

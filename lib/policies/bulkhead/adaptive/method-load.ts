@@ -1,34 +1,29 @@
 import { LinkedList } from '../../../support/linked-list.js';
 import { type Sample, STARTING_LIMIT } from '../limit.js';
 import type { Ticket } from '../slot.js';
+import { Baseline } from './baseline.js';
 import { Scouts } from './scouts.js';
 
 /** A call needs this multiple of its method's mean latency to be fairly sure to finish. */
 const MARGIN = 1.3;
-/** A method hangs if others are answered for this long, and for this many of its own latencies, while it is not. */
-const SILENCE = { ms: 1000, latencies: 4 };
+/** Timers and the collector make silences as long as this, however fast the dependency is. */
+const LEAST_SILENCE_MS = 50;
+/** The silence that is suspect in a method that has never been answered. */
+const FIRST_SILENCE_MS = 1000;
 
 /** One method's part in a bulkhead. The methods of a dependency may differ widely in latency and in health. */
 export class MethodLoad {
-  /** Calls that came while it seemed to hang. It may only be slow, so they wait apart from the queue for an answer. */
+  readonly baseline = new Baseline();
+  /** Calls that came while it seemed to hang. They wait apart from the queue, so that other methods can pass. */
   readonly held = new LinkedList<Ticket>();
 
   private active = 0;
-  private answers = 0;
-  private meanMs = 0;
-  private lowestMeanMs = Infinity;
-  private activeAtLastAnswer = 0;
   private silentSince = 0;
   private readonly scouts = new Scouts();
 
   /** The time that a call needs once it has a slot, or 0 if that is not known. */
   get neededMs(): number {
-    return this.meanMs * MARGIN;
-  }
-
-  /** The least that its latency has been on average, or 0 if that is not known. */
-  get bestMs(): number {
-    return this.answers > 0 ? this.lowestMeanMs : 0;
+    return this.baseline.latency.meanMs * MARGIN;
   }
 
   enter(now: number): void {
@@ -39,23 +34,26 @@ export class MethodLoad {
     this.active--;
   }
 
-  record({ ending, startedAt, ms }: Sample): void {
+  /** Says whether the dependency replied, with an answer or with an error. */
+  record({ ending, startedAt, ms }: Sample): boolean {
+    const hasReplied = ending === 'answered' || ending === 'failed';
     this.scouts.recall();
-    if (ending !== 'answered') return;
-    this.meanMs += (ms - this.meanMs) * Math.max(1 / ++this.answers, 0.1);
-    this.lowestMeanMs = Math.min(this.lowestMeanMs, this.meanMs);
-    this.activeAtLastAnswer = this.active;
-    this.silentSince = startedAt + ms;
+    if (hasReplied) this.silentSince = startedAt + ms;
+    return hasReplied;
   }
 
-  hasItsShare(minLimit: number): boolean {
-    return this.active >= Math.max(STARTING_LIMIT, minLimit, 2 * this.activeAtLastAnswer);
+  /** Its replies are overdue, and it has slots enough to find out when they come again. */
+  hangs(now: number, minLimit: number): boolean {
+    const { latency } = this.baseline;
+    if (this.active < STARTING_LIMIT || this.active < minLimit) return false;
+    return (
+      now - this.silentSince > (latency.count === 0 ? FIRST_SILENCE_MS : Math.max(LEAST_SILENCE_MS, latency.longMs))
+    );
   }
 
-  /** The answers of other methods raise the limit, and a method that hangs must not take the slots that they earn. */
-  isHogging(lastAnswerAt: number, now: number, minLimit: number): boolean {
-    if (!this.hasItsShare(minLimit)) return false;
-    const hangs = lastAnswerAt - this.silentSince > Math.max(SILENCE.ms, SILENCE.latencies * this.meanMs);
-    return hangs && !this.scouts.admit(now, this.meanMs);
+  /** Until its first answer it may only be slow, and a deadline bounds what it takes if it is not. */
+  mustHold(call: { readonly remainingMs: number }, now: number, minLimit: number): boolean {
+    if (!this.hangs(now, minLimit) || (this.baseline.latency.count === 0 && call.remainingMs < Infinity)) return false;
+    return !this.scouts.admit(now, this.neededMs);
   }
 }

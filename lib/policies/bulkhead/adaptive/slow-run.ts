@@ -1,56 +1,53 @@
 import { clamp } from '../../../support/clamp.js';
+import { Streak } from '../../../support/streak.js';
 import type { Sample } from '../limit.js';
-import { Batch } from './batch.js';
+import { Round } from './round.js';
 
 /** The slow attempts in a row that are a sign: as many as were in flight, within these bounds. */
 const LENGTH = { least: 3, most: 8 };
-/** Where slow calls are common, a run must also be as unlikely as this, or this long. */
-const BY_CHANCE = { odds: 1e-4, most: 16 };
-/** About this many attempts say how common slow ones are. */
-const MEMORY = 50;
-/** A run must last this share of a slow attempt's time, which a pause in this process does not. */
+/** A run of answers must last this share of their latency, which the answers that one pause held up do not. */
 const LEAST_DURATION = 0.2;
+/** Latency is level within a tenth. The calls in flight have grown if they rose by half, and by more than chance. */
+const LEVEL = { latency: 0.1, inFlight: 1.5, moreCalls: 3 };
 
 /** Looks for the mark of a queue: it delays every call, and lets none overtake. */
-export class SlowRun {
-  private batch: Batch | undefined = undefined;
-  /** The fast attempt that started last. */
-  private fastStartedAt = -Infinity;
-  /** The share of attempts that are slow with no queue to blame. */
-  private slowShare = 0;
-  private counted = 0;
+export class SlowRun extends Streak {
+  private current: { readonly round: Round; readonly first: Sample } | undefined = undefined;
+  /** Of the fast attempts, the one that started last. */
+  private fastOrder = 0;
 
-  /** `isCalm` is false near an overload, where the slow attempts before this one may have met a queue after all. */
-  noteFast({ startedAt }: Sample, isCalm: boolean): void {
-    this.count(isCalm ? (this.batch?.count ?? 0) : 0, 1);
-    this.clear();
-    this.fastStartedAt = Math.max(this.fastStartedAt, startedAt);
+  override end(): void {
+    super.end();
+    this.current = undefined;
   }
 
-  /** Whether a later attempt was fast, so that this one was slow for reasons of its own. */
-  excuses({ startedAt }: Sample): boolean {
-    if (startedAt >= this.fastStartedAt) return false;
-    this.count(1, 0);
-    return true;
+  noteFast({ order }: Sample): void {
+    this.end();
+    if (order > this.fastOrder) this.fastOrder = order;
   }
 
-  /** Gives the run once it is long enough to be a sign. */
-  noteSlow(sample: Sample, now: number, slowMs: number): Batch | undefined {
-    const batch = (this.batch ??= new Batch());
-    batch.add(sample);
-    const beyondChance = Math.min(BY_CHANCE.most, Math.log(BY_CHANCE.odds) / Math.log(this.slowShare));
-    const length = Math.max(beyondChance, clamp(batch.meanInFlight, LENGTH.least, LENGTH.most));
-    const hasLasted = batch.mostlyUnanswered || now - batch.firstEndedAt >= LEAST_DURATION * slowMs;
-    return batch.count >= length && hasLasted ? batch : undefined;
-  }
-
-  clear(): void {
-    this.batch = undefined;
-  }
-
-  private count(slow: number, fast: number): void {
-    const added = slow + fast;
-    this.counted += added;
-    this.slowShare += (slow - added * this.slowShare) / Math.max(added, Math.min(this.counted, MEMORY));
+  /**
+   * Gives the run once it is a sign. A queue grows, so a run that `isLevel` is the dependency's own latency. One that
+   * creeps looks level too, so after the first rise it takes more calls in flight that made it no slower.
+   */
+  noteSlow(
+    sample: Sample,
+    aimMs: number,
+    now: number,
+    isFirstRise: boolean,
+  ): { round: Round; isLevel: boolean } | undefined {
+    if (sample.order < this.fastOrder) return undefined;
+    const { round, first } = (this.current ??= { round: new Round(now), first: sample });
+    // An attempt counts itself as in flight, which overstates a replica that has one call at a time.
+    round.add(sample, aimMs, sample.inFlight - 0.5);
+    this.extend();
+    if (!this.isBeyondChance(clamp(round.inFlight, LENGTH.least, LENGTH.most))) return undefined;
+    const lasted = (now - round.startedAt) / sample.ms;
+    if (round.mostlyAnswered && lasted < LEAST_DURATION) return undefined;
+    const isLevel = round.answers === round.count && Math.abs(round.meanMs / first.ms - 1) < LEVEL.latency;
+    const hasGrown = sample.inFlight > LEVEL.inFlight * first.inFlight + LEVEL.moreCalls;
+    if (isLevel && !hasGrown && lasted < 1) return undefined;
+    this.current = undefined;
+    return { round, isLevel: isLevel && (hasGrown || isFirstRise) };
   }
 }

@@ -24,6 +24,11 @@ export class LearnedLimits {
     return this.pace.active ? this.pace.rate * 1000 : undefined;
   }
 
+  /** Whether the server has shown any sign of a limit. */
+  get isInformed(): boolean {
+    return this.quotas.size > 0 || this.pace.active;
+  }
+
   /** The reported quota that has the smallest share left. */
   tightest(now: number): { limit: number; remaining: number } | undefined {
     return [...this.quotas.values()]
@@ -40,12 +45,25 @@ export class LearnedLimits {
     return waitMs;
   }
 
+  /** The time until the quotas that the server reports have room for one more. */
+  statedMs(cost: number, now: number): number {
+    let waitMs = 0;
+    for (const quota of this.quotas.values()) {
+      if (now < quota.resetAt)
+        waitMs = Math.max(
+          waitMs,
+          Math.min(quota.resetAt - now, quota.forecastMs(this.unanswered.size + 1, this.cost + cost, now)),
+        );
+    }
+    return waitMs;
+  }
+
   /** The time until one more may start, unless an answer comes first. */
   holdMs(cost: number, now: number): number {
     this.slowStart.age(now);
     if (this.pace.isStale(now)) this.forgetPace();
     let waitMs = this.pace.waitMs(1, now);
-    let informed = this.quotas.size > 0 || this.pace.active;
+    let informed = this.isInformed;
     for (const quota of this.quotas.values()) {
       if (now >= quota.resetAt && quota.holdMs(this.unanswered.size + 1, this.cost + cost, now) > 0) {
         this.writeOff(now - quota.memoryMs, now);
@@ -62,7 +80,8 @@ export class LearnedLimits {
   take(permit: Permit): void {
     this.unanswered.add(permit);
     this.cost += permit.cost;
-    this.pace.take(permit.grantedAt);
+    // Charging it for a turn that it did not wait for would put every later call in a hurry too.
+    if (!permit.isHurried) this.pace.take(permit.grantedAt);
     if (this.guessing) this.slowStart.add(permit);
   }
 
@@ -93,8 +112,8 @@ export class LearnedLimits {
       quota?.hear(overruled ? { ...report, resetMs: retryAfterMs } : report, permit, accepted, now);
       explained ||= quota !== undefined && quota.isShortFor(permit) && quota.resetAt > now;
     }
-    const isSurprise = this.guessing && verdict === 'throttled' && !explained;
-    return Math.max(retryAfterMs ?? 0, isSurprise ? this.pace.noteThrottled(permit, retryAfterMs, now) : 0);
+    if (this.guessing && verdict === 'throttled' && !explained) this.pace.noteThrottled(permit, retryAfterMs, now);
+    return retryAfterMs ?? 0;
   }
 
   forget(): void {

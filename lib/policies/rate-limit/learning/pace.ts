@@ -4,13 +4,15 @@ import type { Permit } from '../permit.js';
 const LEAST_FIRST_RATE = 10 / 1000;
 const LEAST_RATE = 1 / 60_000;
 const RECENT_MS = 1000;
+/** It takes three 429s close together to show a limit. Strays, at a few in a hundred, are forgiven faster than they come. */
+const SIGN = { throttles: 2.5, forgivenPerAccepted: 0.15 };
 /** The share of the rate that a 429 takes off, and the most that one measurement may divide it by. */
 const MARGIN = 0.1;
 const DEEPEST_CUT = 4;
 /** For each request that a 429 is likely to cost, this many are sent before the rate is back where it met one. */
 const ACCEPTED_PER_LOSS = 60;
-/** `Retry-After` is rounded up to this, so that much of a pause may be needless. */
-const RETRY_AFTER_STEP_MS = 1000;
+/** `Retry-After` and resets are rounded up to this, so that much of a pause may be needless. */
+export const STATED_STEP_MS = 1000;
 /** The same as for a loss, for each request that a needless pause keeps from being sent. */
 const ACCEPTED_PER_MISSED = 5;
 /** Timers are not exact, so a turn that was missed by this much can still be taken. */
@@ -20,7 +22,7 @@ const LONGEST_BACKOFF_MS = 30_000;
 const FORGET_AFTER_MS = 120_000;
 
 /**
- * Spaces attempts evenly, at a rate found from 429s alone. A 429 sets it just under what the server has been accepting.
+ * Spaces attempts evenly, at a rate found from 429s alone. A few 429s set it just under what the server has been accepting.
  * It then rises along a cubic curve: slowly near that rate, and ever faster beyond it.
  */
 export class Pace {
@@ -31,6 +33,9 @@ export class Pace {
   private countingSince = -Infinity;
   private throttledAt = -Infinity;
   private throttlesInARow = 0;
+  private suspicion = 0;
+  /** The answers that have come since it to attempts from before it, and when counting began. */
+  private firstGuess: { late: number; readonly since: number } | undefined = undefined;
   private needlessPauseMs = 0;
   private nextAt = -Infinity;
 
@@ -61,34 +66,43 @@ export class Pace {
   }
 
   noteAccepted({ startedAt }: Permit, now: number): void {
+    this.suspicion = Math.max(0, this.suspicion - SIGN.forgivenPerAccepted);
     if (!this.active) this.keepRecent(startedAt, now);
-    else if (startedAt <= this.throttledAt) return;
+    else if (startedAt <= this.throttledAt) return this.noteLateAnswer(startedAt, now);
     this.accepted++;
     this.acceptedToRecover *= Math.max(1, this.throttlesInARow / 2);
     this.throttlesInARow = 0;
   }
 
-  /** Gives the time to stay away, for a server that names none. */
-  noteThrottled({ startedAt }: Permit, retryAfterMs: number | undefined, now: number): number {
+  noteThrottled({ startedAt }: Permit, retryAfterMs: number | undefined, now: number): void {
     // Those that were under way together tell of one event.
-    if (startedAt <= this.throttledAt) return 0;
+    if (startedAt <= this.throttledAt) return;
+    if (retryAfterMs === undefined && !this.shutOut && ++this.suspicion < SIGN.throttles) return;
+    this.suspicion = 0;
     // While the server takes nothing, it is waiting for its window to end, and a lower rate would not help.
     if (!this.shutOut) this.slowDown(startedAt, now);
     this.throttledAt = now;
     const backoffMs = Math.max(FIRST_BACKOFF_MS, 1 / this.rate) * 2 ** this.throttlesInARow++;
     const pauseMs = retryAfterMs ?? Math.min(backoffMs, LONGEST_BACKOFF_MS);
     this.nextAt = now + pauseMs;
-    this.needlessPauseMs = retryAfterMs === undefined ? 0 : Math.min(retryAfterMs, RETRY_AFTER_STEP_MS);
+    this.needlessPauseMs = retryAfterMs === undefined ? 0 : Math.min(retryAfterMs, STATED_STEP_MS);
     if (this.throttlesInARow === 1) this.acceptedToRecover += ACCEPTED_PER_MISSED * this.ceiling * this.needlessPauseMs;
-    return pauseMs;
+  }
+
+  /** A 429 overtakes the answers to those that were let in, so the first guess was made without them. */
+  private noteLateAnswer(startedAt: number, now: number): void {
+    const { firstGuess } = this;
+    if (!firstGuess) return;
+    const elapsedMs = Math.max(1, now - Math.min(startedAt, firstGuess.since));
+    this.ceiling = Math.max(this.ceiling, ++firstGuess.late / elapsedMs);
   }
 
   private slowDown(startedAt: number, now: number): void {
     if (!this.active) this.keepRecent(startedAt, now);
     const { rate } = this;
     const elapsedMs = Math.max(1, now - this.countingSince);
-    const measured =
-      this.accepted / Math.max(elapsedMs - this.needlessPauseMs, Math.min(elapsedMs, RETRY_AFTER_STEP_MS));
+    const measured = this.accepted / Math.max(elapsedMs - this.needlessPauseMs, Math.min(elapsedMs, STATED_STEP_MS));
+    this.firstGuess = this.active ? undefined : { late: 0, since: this.countingSince };
     this.ceiling = this.active
       ? Math.max(Math.min(measured, rate), rate / DEEPEST_CUT, LEAST_RATE)
       : Math.max(measured / 2, LEAST_FIRST_RATE);

@@ -1,0 +1,134 @@
+import { describe, expect, it } from 'vitest';
+import { harmOf, play, scoreOf } from '../../bench/worlds/play.js';
+import type { Arrivals, Method, World } from '../../bench/worlds/world.js';
+
+const USUAL = ['retry', 'breaker', 'bulkhead'] as const;
+const ALL = [...USUAL, 'rateLimit'] as const;
+
+const steady = (perSecond: number): Arrivals => ({ kind: 'steady', perSecond });
+const fanOut = (calls: number, firstAtMs: number, everyMs = 1e9): Arrivals => ({
+  kind: 'fan-out',
+  calls,
+  firstAtMs,
+  everyMs,
+});
+const method = (ms: number, latencyMs: number, ...arrivals: Arrivals[]): Method => ({
+  deadline: { ms },
+  latencyMs,
+  sigma: 0.1,
+  arrivals,
+});
+
+const world = (methods: Method[], rest: Partial<World> = {}): World => ({
+  name: 'case',
+  durationMs: 60_000,
+  replicas: 1,
+  policies: USUAL,
+  capacity: { kind: 'unlimited' },
+  faults: [],
+  methods,
+  ...rest,
+});
+
+describe.each([[USUAL], [ALL]])('with %j and no numbers but a deadline', (policies) => {
+  it.each(['fixed', 'sliding', 'bucket'] as const)(
+    'gets over one burst at a %s quota that counts refused requests',
+    async (window) => {
+      const capacity = {
+        kind: 'quota',
+        limit: 100,
+        windowMs: 1000,
+        window,
+        countsRefused: true,
+        says: 'retry-after',
+      } as const;
+      const score = await scoreOf(world([method(2000, 20, steady(70), fanOut(300, 10_000))], { policies, capacity }));
+      expect(score.atEnd.lost).toBe(0);
+      expect(harmOf(score)).toBeLessThan(0.02);
+      expect(score.load).toBeLessThan(1.05);
+    },
+  );
+
+  it('serves fan-outs of 200 slow calls among few others', async () => {
+    const methods = [method(2000, 1000, steady(2), fanOut(200, 15_000, 30_000))];
+    expect((await scoreOf(world(methods, { policies, durationMs: 180_000 }))).lost).toBe(0);
+  });
+
+  it('serves hundreds of slow calls from a cold start', async () => {
+    const methods = [method(5000, 3000, steady(100), fanOut(500, 0))];
+    expect((await scoreOf(world(methods, { policies, durationMs: 10_000 }))).lost).toBe(0);
+  });
+
+  it('follows a latency that falls from 3 s to 30 ms, under a deadline of 2 s', async () => {
+    const faults = [{ kind: 'warming', factor: 100, fromMs: 0, toMs: 60_000 }] as const;
+    const score = await scoreOf(world([method(2000, 30, steady(30))], { policies, faults, durationMs: 90_000 }));
+    expect(score.lostBare).toBeGreaterThan(0.2);
+    expect(harmOf(score)).toBeLessThan(0.02);
+  });
+
+  it('serves a method of 10 ms beside 40 calls of 20 s', async () => {
+    const methods = [method(200, 10, steady(20)), method(60_000, 20_000, fanOut(40, 5000, 60_000))];
+    expect((await scoreOf(world(methods, { policies, durationMs: 180_000 }))).lost).toBe(0);
+  });
+
+  it('serves a fan-out that comes in a lull after an outage', async () => {
+    const faults = [{ kind: 'dead', fromMs: 0, toMs: 5000 }] as const;
+    const { endings } = await play(world([method(2000, 100, fanOut(100, 1000, 30_000))], { policies, faults }));
+    expect(endings.slice(100).filter((ending) => ending === 'ok')).toHaveLength(100);
+  });
+
+  it.each([0.7, 0.9])('takes what a dependency serves while it fails %d of its calls', async (share) => {
+    const faults = [{ kind: 'errors', share, fromMs: 10_000, toMs: 50_000 }] as const;
+    const score = await scoreOf(world([method(1000, 20, steady(50))], { policies, faults }));
+    expect(harmOf(score)).toBeLessThan(0.02);
+    expect(score.load).toBeLessThan(1.15);
+  });
+});
+
+describe('@RateLimit() and 429s at random', () => {
+  it.each([
+    [0.03, false],
+    [0.15, false],
+    [0.03, true],
+  ])('loses only the %d that get one, with Retry-After: %s', async (share, retryAfter) => {
+    const faults = [{ kind: 'stray-429s', share, retryAfter, fromMs: 0, toMs: 60_000 }] as const;
+    const score = await scoreOf(world([method(500, 20, steady(50))], { policies: ['rateLimit'], faults }));
+    expect(harmOf(score)).toBeLessThan(0.002);
+  });
+});
+
+describe('a method that hangs', () => {
+  it('costs another method none of its bursts', async () => {
+    const methods = [method(200, 5, steady(5)), method(1000, 400, fanOut(20, 3000, 5000))];
+    const faults = [{ kind: 'hung', method: 0, fromMs: 1000, toMs: 60_000 }] as const;
+    expect(harmOf(await scoreOf(world(methods, { policies: ['bulkhead'], faults })))).toBeLessThan(0.005);
+  });
+});
+
+describe('a server that queues', () => {
+  it('is kept at its capacity where a bare timeout gets nothing from it', async () => {
+    const capacity = { kind: 'queue', workers: 5 } as const;
+    const { lost, lostBare } = await scoreOf(world([method(1000, 100, steady(100))], { capacity }));
+    expect(lostBare).toBeGreaterThan(0.95);
+    expect(lost).toBeLessThan(0.53);
+  });
+});
+
+describe('quiet replicas', () => {
+  it('add few retries to the load on a dead dependency', async () => {
+    const faults = [{ kind: 'dead', fromMs: 0, toMs: 60_000 }] as const;
+    expect((await scoreOf(world([method(2000, 20, steady(15))], { replicas: 40, faults }))).load).toBeLessThan(1.1);
+  });
+});
+
+describe('two worlds that a client cannot tell apart', () => {
+  it('get the same refusals, which spare the dependency in one and lose a fan-out in the other', async () => {
+    const methods = [method(1000, 100, steady(20), fanOut(100, 10_050))];
+    const [over, goingOn] = [10_000, 20_000].map((toMs) =>
+      world(methods, { durationMs: 10_051, faults: [{ kind: 'dead', fromMs: 0, toMs }] }),
+    );
+    const plays = [await play(over!), await play(goingOn!)];
+    for (const { endings } of plays) expect(endings.slice(-99)).toEqual(Array(99).fill('CIRCUIT_OPEN'));
+    expect(plays.map(({ servedBare }) => servedBare.at(-1))).toEqual([true, false]);
+  });
+});
