@@ -16,6 +16,8 @@ export interface Traits {
   readonly transaction?: boolean;
   /** A policy looks into the values that it returns. */
   readonly readsValues?: boolean;
+  /** A circuit counts its results. */
+  readonly hasCircuit?: boolean;
   /** It has an idempotency key. */
   readonly keyed?: boolean;
 }

@@ -21,7 +21,7 @@ export function reportHazard(call: Call, hazard: Hazard): void {
 
 /** Tells of an attempt that counts as a success although all of its requests failed. */
 export function reportHiddenFailure(attempt: Attempt): void {
-  if (!attempt.failures) return;
+  if (!attempt.failures || !attempt.call.method.traits.hasCircuit) return;
   const requests = dependencyRequests(attempt);
   const failed = requests.every(({ outcome }) => outcome) && unrecoveredRequest(attempt, requests);
   if (!failed) return;

@@ -170,6 +170,7 @@ describe('a method that hides its dependency’s failure', () => {
   });
 
   it.each([
+    ['it has no circuit', { deadline: 5000 }, [answer(503)]],
     ['a second request succeeded', { breaker: true }, [answer(503), answer(200)]],
     ['the failure is an answer', { breaker: true }, [answer(404)]],
   ])('is not told if %s', async (_, policies, replies) => {

@@ -20,6 +20,7 @@ const nestedVerdicts = new WeakMap<Attempt, Verdict>();
 
 export function breakerStage(circuitOf: (execution: Execution) => Circuit, isFailure: IsFailure): Stage {
   return {
+    traits: { hasCircuit: true },
     operator: (next) =>
       onSubscribe((execution, downstream) => {
         const breaker = circuitOf(execution).deciding;
