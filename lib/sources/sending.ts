@@ -55,6 +55,13 @@ export function sendWriteNow<Result>(sender: Sender, write: EffectSpec, send: ()
   return result;
 }
 
+/** Begins a write whose client reports its end by callback, or throws if its sender may no longer write. */
+export function beginWrite(sender: Sender, write: EffectSpec): Effect {
+  const refusal = refusalOfWrite(sender, write);
+  if (refusal) throw refusal;
+  return beginEffect(sender, write);
+}
+
 /** Tells of a write that waits in its client for a server. What the client then sends reports by itself. */
 export function holdWrite(sender: Sender, write: EffectSpec, work: () => Promise<unknown>): Promise<unknown> {
   return follow(beginEffect(sender, { ...write, isTentative: true }), WITHDRAWN, work);

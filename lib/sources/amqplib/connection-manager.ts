@@ -1,7 +1,7 @@
-import { beginEffect, currentSender, type EffectSpec, refusalOfWrite } from '../../effects/index.js';
+import { currentSender, type EffectSpec } from '../../effects/index.js';
 import type { PatchedDriver } from '../drivers/driver.js';
 import { prototypeIn, wrapAll, type Wrappers } from '../drivers/wrap.js';
-import { writeOn } from '../sending.js';
+import { beginWrite, writeOn } from '../sending.js';
 
 interface Route {
   readonly exchange?: string;
@@ -68,10 +68,7 @@ export function writeOfMessage({ exchange, routingKey, queue }: Route): EffectSp
 function watch(channel: object, message: QueuedMessage): void {
   const sender = currentSender();
   if (!sender) return;
-  const write = writeOfMessage(message);
-  const refusal = refusalOfWrite(sender, write);
-  if (refusal) throw refusal;
-  const effect = beginEffect(sender, write);
+  const effect = beginWrite(sender, writeOfMessage(message));
   const flushesBefore = flushes.get(channel);
   const { resolve, reject } = message;
   message.resolve = (hasRoom): void => {

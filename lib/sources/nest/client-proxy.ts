@@ -1,10 +1,10 @@
 import { classify } from '../../classify/classify.js';
 import { wasNotCarriedOut } from '../../classify/outcomes.js';
-import { beginEffect, currentSender, refusalOfWrite } from '../../effects/index.js';
+import { currentSender } from '../../effects/index.js';
 import { watchCheckout } from '../checkout.js';
 import type { ClientSpotter } from '../drivers/driver.js';
 import { type AnyFunction, definerOf, isFirstPatchOf, wrapMethods } from '../drivers/wrap.js';
-import { sendWrite, writeOn } from '../sending.js';
+import { beginWrite, sendWrite, writeOn } from '../sending.js';
 
 interface Reply {
   readonly err?: unknown;
@@ -36,9 +36,7 @@ function publish(send: AnyFunction): AnyFunction {
   return function (packet: unknown, onReply: (reply: Reply) => void): unknown {
     const sender = currentSender();
     if (!sender) return send.call(this, packet, onReply);
-    const refusal = refusalOfWrite(sender, MESSAGE);
-    if (refusal) throw refusal;
-    const effect = beginEffect(sender, MESSAGE);
+    const effect = beginWrite(sender, MESSAGE);
     let hasReply = false;
     const stopListening = send.call(this, packet, (reply: Reply) => {
       effect.end(!hasReply && reply.err && wasNotCarriedOut(classify(reply.err)) ? 'undone' : 'done');

@@ -2,6 +2,7 @@ import { currentSender, type EffectSpec, rootOf, type Sender } from '../../effec
 import { MAX_REMEMBERED } from '../../support/bounded.js';
 import { dig } from '../../support/shapes.js';
 import { writeOn } from '../sending.js';
+import { wordsOf } from '../word-set.js';
 
 const CONNECTION = `ASKING AUTH CLIENT CLUSTER COMMAND CONFIG DISCARD ECHO EXEC HELLO INFO MONITOR MULTI PING PSUBSCRIBE
   PUBSUB PUNSUBSCRIBE QUIT READONLY READWRITE RESET ROLE SCRIPT SELECT SENTINEL SSUBSCRIBE SUBSCRIBE SUNSUBSCRIBE TIME
@@ -19,12 +20,11 @@ const READS = `BITCOUNT BITFIELD_RO BITPOS DBSIZE DUMP EVAL_RO EVALSHA_RO EXISTS
 /** These leave the same and answer the same a second time. DEL, HSET and SADD do not: code goes by their reply, as for a one-time token. */
 const REPEATABLE = 'EXPIRE EXPIREAT HEXPIRE HPEXPIRE PERSIST PEXPIRE PEXPIREAT XACK';
 
-const namesIn = (text: string): Set<string> => new Set(text.split(/\s+/));
-const HARMLESS = namesIn(`${CONNECTION} ${REPEATABLE}`);
-const READING = namesIn(`${READS} GETEX`);
+const HARMLESS = wordsOf(`${CONNECTION} ${REPEATABLE}`);
+const READING = wordsOf(`${READS} GETEX`);
 /** Repeatable too, unless the value may have been worked out from the one that it replaces. */
-const OVERWRITING = namesIn('HMSET JSON.SET LSET MSET PSETEX SET SETEX SETRANGE');
-const WITH_MANY_KEYS = namesIn('EXISTS MGET JSON.MGET MSET');
+const OVERWRITING = wordsOf('HMSET JSON.SET LSET MSET PSETEX SET SETEX SETRANGE');
+const WITH_MANY_KEYS = wordsOf('EXISTS MGET JSON.MGET MSET');
 
 const keysRead = new WeakMap<Sender, Set<string>>();
 

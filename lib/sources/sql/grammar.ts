@@ -1,6 +1,7 @@
 import type { EffectSpec } from '../../effects/index.js';
+import { wordsOf } from '../word-set.js';
 import { QUOTED_NAME, type Token, type Tokens } from './tokens.js';
-import { CHORE_FUNCTION, isHarmless, wordsOf } from './words.js';
+import { CHORE_FUNCTION, isHarmless } from './words.js';
 
 /** What a text of SQL does, as far as its words show. */
 export interface Statement extends EffectSpec {

@@ -1,4 +1,4 @@
-export const wordsOf = (list: string): ReadonlySet<string> => new Set(list.toUpperCase().trim().split(/\s+/));
+import { wordsOf } from '../word-set.js';
 
 /** Keywords and types that may stand before a parenthesis, and are not calls. */
 const SYNTAX = `
