@@ -16,6 +16,8 @@ const ALL: readonly PolicyName[] = [...USUAL, 'rateLimit'];
 /** Every fault is over by this share of a world's time, so that the rest shows whether its effects are too. */
 const CALM_FROM = 0.75;
 
+const LOOP_SHARE = 0.1;
+
 /** What a method asks of the server, on average. */
 interface Demand {
   readonly perSecond: number;
@@ -35,7 +37,9 @@ export function worldOf(seed: number): World {
     const timing = timingOf(index === 0 ? longestMs : chance.between(100, longestMs), chance);
     const calls = chance.between(600, 20_000) / count;
     demands.push({ perSecond: (calls * 1000) / durationMs, latencyMs: timing.latencyMs });
-    return { ...timing, arrivals: arrivalsOf(calls, durationMs, chance) };
+    const arrivals = arrivalsOf(calls, durationMs, chance);
+    const isLoop = new Chance(`loop ${seed} ${index}`).happens(LOOP_SHARE);
+    return { ...timing, arrivals: isLoop ? [loopOf(calls, timing.latencyMs, durationMs)] : arrivals };
   });
   const capacity = capacityOf(demands, longestMs, chance);
   return {
@@ -87,6 +91,11 @@ function arrivalsOf(calls: number, durationMs: number, chance: Chance): Arrivals
     case 'one burst':
       return [steady(1), { kind: 'fan-out', calls: whole(calls / times / 2), firstAtMs, everyMs: durationMs }];
   }
+}
+
+/** With workers enough for its list to last about as long as the world, if all goes well. */
+function loopOf(calls: number, latencyMs: number, durationMs: number): Arrivals {
+  return { kind: 'loop', items: whole(calls), workers: whole((calls * latencyMs) / durationMs) };
 }
 
 function capacityOf(demands: readonly Demand[], deadlineMs: number, chance: Chance): Capacity {

@@ -2,8 +2,8 @@ import { Chance } from '../support/chance.js';
 import { inVirtualTime, sleep } from '../support/virtual-time.js';
 import { clientOf } from './client.js';
 import { luckOf, requestsOf, type UserRequest } from './requests.js';
-import { serverOf } from './server.js';
-import { timeoutOf, type World } from './world.js';
+import { type Reply, serverOf } from './server.js';
+import { hasLoop, type Method, timeoutOf, type World } from './world.js';
 
 /** Shares of a world's requests. */
 export interface Losses {
@@ -34,11 +34,7 @@ export const harmOf = ({ lost, lostBare }: Losses): number => lost - lostBare;
 /** Plays the same requests with the library and with only a timeout, each against a server of its own. */
 export async function play(world: World): Promise<Play> {
   const requests = requestsOf(world);
-  const server = serverOf(world);
-  const servedBare = requests.map(({ atMs, method, luck }) => {
-    const { status, afterMs } = server(atMs, method, luck);
-    return status === 200 && afterMs < timeoutOf(world.methods[method]!);
-  });
+  const servedBare = hasLoop(world) ? await inVirtualTime(() => bareInTime(world, requests)) : bare(world, requests);
   return { requests, servedBare, ...(await inVirtualTime(() => withLibrary(world, requests))) };
 }
 
@@ -64,17 +60,56 @@ async function withLibrary(
   const freshLuck = world.methods.map((method) => luckOf(method, chance));
   const endings = requests.map(() => 'pending');
   let attempts = 0;
-  for (const [index, { atMs, method, replica, luck }] of requests.entries()) {
-    if (atMs > performance.now()) await sleep(atMs - performance.now());
+  await drive(world, requests, ({ method, replica, luck }, index) => {
     let tries = 0;
-    client(replica, method, () => {
+    return client(replica, method, () => {
       attempts++;
       return server(performance.now(), method, tries++ === 0 ? luck : freshLuck[method]!());
     }).then(
       () => (endings[index] = 'ok'),
       ({ code, status }: { code?: string; status?: number }) => (endings[index] = String(code ?? status)),
     );
-  }
-  await sleep(Math.max(...world.methods.map(({ deadline }) => deadline.ms)) + 1);
+  });
   return { endings, attempts };
+}
+
+/** With no loop, no request's time depends on another's answer, so it needs no clock. */
+function bare(world: World, requests: readonly UserRequest[]): boolean[] {
+  const server = serverOf(world);
+  return requests.map(({ atMs, method, luck }) => isServed(server(atMs, method, luck), world.methods[method]!));
+}
+
+async function bareInTime(world: World, requests: readonly UserRequest[]): Promise<boolean[]> {
+  const server = serverOf(world);
+  const served = requests.map(() => false);
+  await drive(world, requests, ({ method, luck }, index) => {
+    const reply = server(performance.now(), method, luck);
+    served[index] = isServed(reply, world.methods[method]!);
+    return sleep(Math.min(reply.afterMs, timeoutOf(world.methods[method]!)));
+  });
+  return served;
+}
+
+const isServed = ({ status, afterMs }: Reply, method: Method): boolean => status === 200 && afterMs < timeoutOf(method);
+
+/** Sends each request at its time, or for a loop's item, when a worker is free. */
+async function drive(
+  { methods }: World,
+  requests: readonly UserRequest[],
+  send: (request: UserRequest, index: number) => Promise<unknown>,
+): Promise<void> {
+  const all = [...requests.entries()];
+  const loops = methods.flatMap((_, method) => {
+    const items = all.filter(([, request]) => request.workers && request.method === method);
+    const list = items.values();
+    return Array.from({ length: items[0]?.[1].workers ?? 0 }, async () => {
+      for (const [index, request] of list) await send(request, index);
+    });
+  });
+  for (const [index, request] of all) {
+    if (request.workers) continue;
+    if (request.atMs > performance.now()) await sleep(request.atMs - performance.now());
+    void send(request, index);
+  }
+  await Promise.all([...loops, sleep(Math.max(...methods.map(({ deadline }) => deadline.ms)) + 1)]);
 }

@@ -4,7 +4,7 @@ import { markdownTable } from '../support/table.js';
 import { worldOf } from './generate.js';
 import { harmOf } from './play.js';
 import type { Result } from './threads.js';
-import type { World } from './world.js';
+import { hasLoop, type World } from './world.js';
 
 const WORST_SHOWN = 10;
 
@@ -19,6 +19,7 @@ const GROUPS: Record<string, (world: World) => boolean> = {
   'A cap on concurrency': ({ capacity }) => capacity.kind === 'cap',
   'A quota': (world) => world.capacity.kind === 'quota' && !countsRefused(world),
   'A quota that refused requests use up': countsRefused,
+  'Any of these, with a loop': hasLoop,
 };
 
 function rowOf(label: string, results: readonly Result[]): string[] {

@@ -15,6 +15,8 @@ export interface UserRequest {
   readonly method: number;
   readonly replica: number;
   readonly luck: Luck;
+  /** The workers of the loop whose item it is. Its `atMs` is then only its place in the list, scaled to the world's time. */
+  readonly workers?: number;
 }
 
 const QUICK = 1 / 40;
@@ -27,9 +29,20 @@ export function luckOf({ sigma, quickShare = 0 }: Method, chance: Chance): () =>
 /** In order of time. */
 export function requestsOf({ name, methods, replicas, durationMs }: World): UserRequest[] {
   const requests = methods.flatMap((method, index) =>
-    method.arrivals.flatMap((arrivals) => {
+    method.arrivals.flatMap((arrivals): UserRequest[] => {
       const chance = new Chance(`${name} ${index} ${arrivals.kind}`);
       const luck = luckOf(method, chance);
+      if (arrivals.kind === 'loop') {
+        const { items, workers } = arrivals;
+        const item = (_: unknown, place: number): UserRequest => ({
+          atMs: Math.floor((place * durationMs) / items),
+          method: index,
+          replica: 0,
+          luck: luck(),
+          workers,
+        });
+        return Array.from({ length: items }, item);
+      }
       const anyReplica = (): number => Math.floor(chance.uniform() * replicas);
       return timesOf(arrivals, durationMs, chance).flatMap((atMs) => {
         const replica = anyReplica();
@@ -41,7 +54,7 @@ export function requestsOf({ name, methods, replicas, durationMs }: World): User
   return requests.sort((one, other) => one.atMs - other.atMs);
 }
 
-function timesOf(arrivals: Arrivals, durationMs: number, chance: Chance): number[] {
+function timesOf(arrivals: Exclude<Arrivals, { kind: 'loop' }>, durationMs: number, chance: Chance): number[] {
   const times: number[] = [];
   if (arrivals.kind === 'fan-out') {
     for (let atMs = arrivals.firstAtMs; atMs < durationMs; atMs += arrivals.everyMs) times.push(atMs);

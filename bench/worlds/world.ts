@@ -2,12 +2,14 @@
 
 export type PolicyName = 'retry' | 'breaker' | 'bulkhead' | 'rateLimit';
 
-/** When a method is called. All but a fan-out are Poisson arrivals, each at a replica chosen at random. */
+/** When a method is called. All but a fan-out and a loop are Poisson arrivals, each at a replica chosen at random. */
 export type Arrivals =
   | { readonly kind: 'steady'; readonly perSecond: number }
   | { readonly kind: 'ramp'; readonly fromPerSecond: number; readonly toPerSecond: number }
   | { readonly kind: 'bursts'; readonly perSecond: number; readonly forMs: number; readonly everyMs: number }
-  | { readonly kind: 'fan-out'; readonly calls: number; readonly firstAtMs: number; readonly everyMs: number };
+  | { readonly kind: 'fan-out'; readonly calls: number; readonly firstAtMs: number; readonly everyMs: number }
+  /** One list at one replica. Each worker takes the next item when its last has ended, well or badly. */
+  | { readonly kind: 'loop'; readonly items: number; readonly workers: number };
 
 export interface Method {
   readonly deadline: { readonly ms: number; readonly attemptMs?: number };
@@ -67,4 +69,8 @@ export interface World {
 /** The longest that an attempt can take and still be of use. */
 export function timeoutOf({ deadline }: Pick<Method, 'deadline'>): number {
   return deadline.attemptMs ?? deadline.ms;
+}
+
+export function hasLoop({ methods }: World): boolean {
+  return methods.some(({ arrivals }) => arrivals.some(({ kind }) => kind === 'loop'));
 }

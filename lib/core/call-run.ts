@@ -87,6 +87,8 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
   /** The caller has its answer, and a fork is still at work. */
   private isOutlived = false;
   private failure: Failure | undefined = undefined;
+  /** Gives the caller the refusal that is being held back. */
+  private endPace: (() => void) | undefined = undefined;
 
   constructor(
     readonly callable: Callable,
@@ -137,10 +139,13 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
 
   error(failure: Failure): void {
     if (this.closed) return;
-    this.noteFailure(failure);
-    this.close();
-    this.caller.error(failure.error, failure);
-    this.dropData();
+    if (failure.outcome.paceMs && !this.call.method.isShadow) this.pace(failure, failure.outcome.paceMs);
+    else this.reject(failure);
+  }
+
+  override onCancel(failure: Failure): void {
+    if (this.endPace) this.endPace();
+    else super.onCancel(failure);
   }
 
   complete(): void {
@@ -184,6 +189,31 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
     this.isOutlived = false;
     this.release();
     this.dropData();
+  }
+
+  private reject(failure: Failure): void {
+    this.noteFailure(failure);
+    this.close();
+    this.caller.error(failure.error, failure);
+    this.dropData();
+  }
+
+  private pace(failure: Failure, paceMs: number): void {
+    const { call } = this;
+    const { pacing, timers } = call.method.runtime;
+    const hand = (): void => {
+      pacing.note(call, paceMs);
+      this.reject(failure);
+    };
+    const leftMs = Math.floor(Math.min(paceMs, call.limit?.ms ?? Infinity) - (call.now() - call.startedAt));
+    if (leftMs <= 0 || call.cancellation || !pacing.isLooping(call)) return hand();
+    call.clearLimit();
+    const timer = timers.set(leftMs, { onTimer: () => this.endPace?.() });
+    this.endPace = (): void => {
+      this.endPace = undefined;
+      timer.cancel();
+      if (!this.closed) call.resume(hand);
+    };
   }
 
   /** A cold result must hold no slot and no timer until someone reads it. */

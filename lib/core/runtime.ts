@@ -4,6 +4,7 @@ import { Timers } from '../support/timers.js';
 import { runCallback } from '../support/user-callback.js';
 import { EventStream } from './event-stream.js';
 import type { AnyEvent } from './events.js';
+import { Pacing } from './pacing.js';
 import { RunningCalls } from './running-calls.js';
 
 /** What a policy may use of its application. There is one for each, so it can be the key of a `WeakMap`. */
@@ -24,6 +25,7 @@ export class Runtime implements PolicyRuntime {
   readonly events = new EventStream<AnyEvent>();
   readonly traffic = new EventStream<AnyEvent>();
   readonly running = new RunningCalls();
+  readonly pacing = new Pacing();
   /** Each says whether the running code is inside a database transaction. */
   readonly transactionProbes: (() => unknown)[] = [];
   /** Whether database and broker clients report their effects. */

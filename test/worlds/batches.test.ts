@@ -56,31 +56,96 @@ describe('calls with no deadline', () => {
   });
 });
 
-describe('workers that each await one item after another, through a second of 503s', () => {
-  async function lostOf(policies: ExecuteOptions, wait: boolean) {
+describe('workers that each await one item after another, through three seconds of trouble', () => {
+  const TROUBLES = {
+    '503s': () => sleep(100).then(() => Promise.reject(httpError(503))),
+    'quick 503s': () => sleep(20).then(() => Promise.reject(httpError(503))),
+    'a hang': () => sleep(60_000),
+  };
+
+  async function lostOf(policies: ExecuteOptions, trouble, around = (run) => run(), afterError = async () => {}) {
     const { call } = await subject('promise', policies);
+    const startedAt = performance.now();
     let [taken, lost] = [0, 0];
-    const work = async () => {
-      const isDown = performance.now() > 2000 && performance.now() < 3000;
-      await sleep(100);
-      if (isDown) throw httpError(503);
-    };
+    const work = () => (Math.abs(performance.now() - startedAt - 3500) < 1500 ? trouble() : sleep(100));
     const worker = async () => {
-      while (taken++ < 2000) await call(work).catch(() => lost++);
+      while (taken++ < 2000) await call(work).catch(() => (lost++, afterError()));
     };
-    await settle(withCallContext({ wait }, () => Promise.all(times(8, worker))));
+    await settle(around(() => Promise.all(times(8, worker))));
     return lost;
   }
 
-  it('lose the items of that second with a bare timeout', async () => {
-    expect(await lostOf({ deadline: 2000 }, false)).toBe(72);
+  it.each(Object.entries(TROUBLES))('lose no more than with a bare timeout, to %s', async (_name, trouble) => {
+    const bare = await lostOf({ deadline: 2000 }, trouble);
+    expect(bare).toBeGreaterThan(10);
+    expect(await lostOf(USUAL, trouble)).toBeLessThan(bare + 40);
   });
 
-  it('lose most of the list to the open circuit, whose refusals take no time', async () => {
-    expect(await lostOf(USUAL, false)).toBeGreaterThan(1700);
+  it('lose no more if they log each error to a database, in a request or a context', async () => {
+    const lostBy = (policies) =>
+      lostOf(
+        policies,
+        TROUBLES['503s'],
+        (run) => withCallContext({}, run),
+        () => sleep(2),
+      );
+    expect(await lostBy(USUAL)).toBeLessThan((await lostBy({ deadline: 2000 })) + 40);
   });
 
   it('lose nothing if they can wait', async () => {
-    expect(await lostOf(USUAL, true)).toBe(0);
+    expect(await lostOf(USUAL, TROUBLES['503s'], (run) => withCallContext({ wait: true }, run))).toBe(0);
+  });
+});
+
+describe('a circuit that a hang has opened', () => {
+  async function opened(policies: ExecuteOptions = {}) {
+    const { call, eventsOf } = await subject('promise', { deadline: 100, breaker: true, ...policies });
+    const hang = () => call(() => sleep(60_000)).catch((error) => error.code ?? error);
+    while (eventsOf('state-change').length === 0) await settle(hang());
+    const inTurn = async (count) => {
+      const endings = [];
+      while (endings.length < count) endings.push(await hang());
+      return endings;
+    };
+    return { hang, inTurn };
+  }
+
+  async function timed(work) {
+    const startedAt = performance.now();
+    const { value } = await settle(work().then((value) => ({ value, ms: performance.now() - startedAt })));
+    return value;
+  }
+
+  it('refuses a fan-out, and a few calls in turn, at once', async () => {
+    const { hang, inTurn } = await opened();
+    expect((await timed(() => Promise.all(times(500, hang)))).ms).toBe(0);
+    expect((await timed(() => inTurn(10))).ms).toBe(0);
+  });
+
+  it('takes as long as a call over each further refusal to one caller', async () => {
+    const { inTurn } = await opened();
+    expect(await timed(() => inTurn(13))).toEqual({ ms: 200, value: times(13, () => 'CIRCUIT_OPEN') });
+  });
+
+  it('keeps callers apart', async () => {
+    const { inTurn } = await opened();
+    for (let caller = 0; caller < 5; caller++)
+      expect((await timed(() => withCallContext({}, () => inTurn(10)))).ms).toBe(0);
+  });
+
+  it('lets a fallback answer at once', async () => {
+    const { inTurn } = await opened({ fallback: () => 'spare' });
+    expect(await timed(() => inTurn(50))).toEqual({ ms: 0, value: times(50, () => 'spare') });
+  });
+
+  it('refuses at once if it was given numbers', async () => {
+    const { inTurn } = await opened({ breaker: { minCalls: 3 } });
+    expect((await timed(() => inTurn(50))).ms).toBe(0);
+  });
+
+  it('holds no refusal past its caller’s deadline', async () => {
+    const { inTurn } = await opened();
+    const { ms, value } = await timed(() => withCallContext({ timeoutMs: 30 }, () => inTurn(12)));
+    expect([ms, value.at(-1)]).toEqual([30, 'CIRCUIT_OPEN']);
   });
 });

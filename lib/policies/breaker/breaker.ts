@@ -1,6 +1,7 @@
 import type { PolicyFailure, Verdict } from '../../core/contract.js';
 import { OutcomeWindow, type Tally } from '../../support/outcome-window.js';
 import type { Clock } from '../../support/clock.js';
+import { Latency } from '../../support/latency.js';
 import type { CircuitState } from './breaker.events.js';
 import type { BreakerSettings } from './breaker.options.js';
 import { FailureRun, isOverThreshold, MethodRuns } from './opening.js';
@@ -74,6 +75,8 @@ export class Breaker {
   private callsInOutage = 0;
   /** When it last opened or had a call while not closed. */
   private askedAt = 0;
+  private readonly answers = new Latency();
+  private lastFailureMs = 0;
 
   constructor(
     public settings: BreakerSettings,
@@ -101,6 +104,11 @@ export class Breaker {
     const state = this.advance();
     if (state.name !== 'half-open') return this.openForMs;
     return this.hasPlaceForProbe(state, this.clock.now()) ? 0 : Infinity;
+  }
+
+  /** How long a call would take if it were not refused: as long as an answer, or as the last failure if that is longer. */
+  get paceMs(): number {
+    return hasNoNumbers(this.settings) && !this.forced ? Math.max(this.answers.meanMs, this.lastFailureMs) : 0;
   }
 
   get opening(): CircuitOpening | undefined {
@@ -162,6 +170,11 @@ export class Breaker {
     this.reason = this.reasonNow('failures', cause);
     this.askedAt = now;
     this.trip({ since: this.run.since, doublings: 0 }, now);
+  }
+
+  noteDuration(verdict: Verdict, ms: number): void {
+    if (verdict === 'success') this.answers.note(ms);
+    else if (verdict === 'failure') this.lastFailureMs = ms;
   }
 
   forceOpen(): void {

@@ -221,6 +221,7 @@ class QueuedAttempt extends QueuedCall<Bulkhead> implements Ticket {
       call.refusal(
         'bulkhead-full',
         call.explain(() => new BulkheadFullError(call.dependency), limit),
+        { paceMs: this.load?.neededMs },
       ),
     );
   }

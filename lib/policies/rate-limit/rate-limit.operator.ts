@@ -88,7 +88,7 @@ function enter(passage: Passage, now: number): void {
   else new QueuedAttempt(passage, now).join();
 }
 
-function refusal({ limiter, call }: Passage, waitMs: number): PolicyFailure {
+function refusal({ limiter, call, latency }: Passage, waitMs: number): PolicyFailure {
   const { limit, windowMs } = limiter.settings;
   const quota = limit === undefined ? 'the server’s quota' : `${limit} in ${windowMs} ms`;
   const rule = limiter.pausedUntil > nowOf(call) ? 'a pause that the server asked for' : quota;
@@ -96,6 +96,7 @@ function refusal({ limiter, call }: Passage, waitMs: number): PolicyFailure {
   return call.refusal(
     'rate-limited',
     call.explain(() => new RateLimitedError(call.dependency, waitMs), why),
+    { paceMs: latency?.meanMs },
   );
 }
 

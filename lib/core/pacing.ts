@@ -1,0 +1,45 @@
+import type { Call } from './call.js';
+
+/** A handler that makes a few calls in turn should hear of each refusal at once. */
+const QUICK_REFUSALS = 10;
+
+// Taken now, since a test may fake it.
+const { nextTick } = process;
+
+interface Refused {
+  /** Its calls that came straight after a refusal, and were refused too. */
+  comebacks: number;
+  /** Until then, a call of its follows a refusal. */
+  followsUntil: number;
+  /** A refusal is on its way to it. The rest of a fan-out comes before that. */
+  isUnheard: boolean;
+}
+
+/**
+ * A refusal takes no time, so a loop that catches each error would use up its whole list in the shortest outage.
+ * This finds the callers that keep coming straight back.
+ */
+export class Pacing {
+  private readonly callers = new WeakMap<object, Refused>();
+
+  /** Whether this refusal should take as long as the call would have. */
+  isLooping(call: Call): boolean {
+    const refused = this.callers.get(call.enclosing ?? this);
+    return refused !== undefined && call.startedAt <= refused.followsUntil && ++refused.comebacks > QUICK_REFUSALS;
+  }
+
+  /** The call's caller is being given a refusal. */
+  note(call: Call, paceMs: number): void {
+    const caller = call.enclosing ?? this;
+    const refused = this.callers.get(caller) ?? { comebacks: 0, followsUntil: -Infinity, isUnheard: false };
+    if (refused.isUnheard) return;
+    refused.isUnheard = true;
+    this.callers.set(caller, refused);
+    const followsUntil = call.now() + paceMs;
+    void Promise.resolve().then(() => {
+      Object.assign(refused, { followsUntil, isUnheard: false });
+      // Outside every request and context, only calls in one turn of the event loop are known to follow each other.
+      if (caller === this) nextTick(() => (refused.followsUntil = -Infinity));
+    });
+  }
+}
