@@ -10,7 +10,7 @@ const PURE_MODULES = [
   'policies/rate-limit/(sliding-window|learning/quota-headers)',
   'policies/retry/backoff',
   'support/outcome-window',
-  'transports/inbound/request-headers',
+  'transports/inbound/(request-headers|shedding/overload|shedding/start-rate)',
 ];
 const INTERNAL = `^(\\.\\./)+lib/(?!(${PURE_MODULES.join('|')})\\.js$)`;
 const INTERNAL_MESSAGE = 'Import nestjs-breakwater or one of its subpaths. Only pure modules are tested directly.';

@@ -81,6 +81,25 @@ groups:
           summary: 'The retry budget of {{ $labels.breakwater_dependency }} is withholding retries.'
           description: Too many attempts fail for retries to help. A larger budget would add load to a failing dependency.
 
+      - alert: BreakwaterOverloaded
+        expr: sum by (job) (breakwater_inbound_overloaded{breakwater_mode!="observe"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} replica(s) have more requests than they can serve, and shed the lowest priorities.'
+          description: Add replicas, or find the route that takes the time. breakwater_inbound_shed_total has the counts.
+
+      - alert: BreakwaterCriticalRequestsShed
+        expr: |
+          sum by (job) (rate(breakwater_inbound_shed_total{breakwater_priority="critical", breakwater_mode!="observe"}[5m])) > 0.1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Critical requests are being shed.
+          description: They alone are more than the replicas can serve. Add replicas, or mark fewer routes critical.
+
       # Replicas that share a store report the same figure, hence max.
       - alert: BreakwaterIdempotencyStoreFilling
         expr: max by (job, breakwater_limit) (breakwater_idempotency_fullness) >= 0.8

@@ -2,6 +2,7 @@ export { type BreakwaterAsyncOptions, BreakwaterModule } from './nest/breakwater
 export type { BreakwaterOptions, ShutdownOptions } from './nest/breakwater.options.js';
 export type { BreakwaterFeatureAsyncOptions, BreakwaterFeatureOptions } from './nest/feature.module.js';
 export { Dependency } from './nest/dependency.decorator.js';
+export { Priority } from './nest/priority.decorator.js';
 export { ResilienceInterceptor } from './nest/resilience.interceptor.js';
 
 export * from './policies/breaker/index.js';
@@ -40,7 +41,8 @@ export type { Room, RoomOptions } from './store/room.js';
 export type { BreakwaterStore } from './store/store.js';
 
 export type { DriversOptions } from './sources/drivers/drivers.options.js';
-export type { InboundOptions, RequestPredicate } from './transports/inbound/inbound.options.js';
+export type { InboundOptions, PriorityChooser, RequestPredicate } from './transports/inbound/inbound.options.js';
+export type { OverloadEvent, ShedEvent, ShedReason } from './transports/inbound/shedding/report.js';
 export { RpcInterceptor } from './transports/inbound/rpc.interceptor.js';
 export { type AxiosLike, breakwaterAxios } from './transports/outbound/axios.js';
 export { breakwaterFetch } from './transports/outbound/fetch.js';

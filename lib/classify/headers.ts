@@ -2,6 +2,7 @@ import { isShape } from '../support/shapes.js';
 
 export const TIMEOUT_HEADER = 'x-request-timeout-ms';
 export const ATTEMPT_HEADER = 'x-request-attempt';
+export const PRIORITY_HEADER = 'x-request-priority';
 export const KEY_HEADER = 'idempotency-key';
 export const SHOULD_RETRY_HEADER = 'x-should-retry';
 export const EXPIRED_HEADER = 'x-deadline-expired';
@@ -9,6 +10,8 @@ export const EXPIRED_HEADER = 'x-deadline-expired';
 export const DEADLINE_OWNER_HEADER = 'x-deadline-owner';
 /** One replica is leaving, which says nothing of the others. */
 export const SHUTTING_DOWN_HEADER = 'x-shutting-down';
+/** The request was shed, here or further on. One of a higher priority may well be served. */
+export const OVERLOADED_HEADER = 'x-overloaded';
 export const REPLAY_HEADER = 'idempotent-replayed';
 export const GRPC_ATTEMPTS_HEADER = 'grpc-previous-rpc-attempts';
 export const GRPC_PUSHBACK_HEADER = 'grpc-retry-pushback-ms';

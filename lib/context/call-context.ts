@@ -1,6 +1,7 @@
 import { noop } from 'rxjs';
 import { z } from 'zod';
 import { ContextScope } from '../core/context-scope.js';
+import { PRIORITIES, type PriorityLevel, toPriority } from '../core/priority.js';
 import type { Entered } from '../core/results/value-kind.js';
 import { kindOfValue } from '../core/results/value-kinds.js';
 import { activeScope, scopeStorage } from '../core/storage.js';
@@ -30,7 +31,9 @@ export interface CallContextOptions {
   idempotencyKey?: string | number;
   /** The calls inside wait for a slot, a permit, the budget or a closed circuit, until `timeoutMs` or `signal`. Default false. */
   wait?: Flag;
-  /** What the calls inside inherit, such as a priority. Policies and `currentCall()` read it as `values`. */
+  /** Orders the calls inside in every queue, here and in the next service. Default: inherited, or `'background'` with `wait`. */
+  priority?: PriorityLevel;
+  /** What the calls inside inherit, such as a tenant. Policies and `currentCall()` read it as `values`. */
   values?: Readonly<Record<string, unknown>>;
 }
 
@@ -44,6 +47,7 @@ export const contextFields = {
   signal: z.instanceof(AbortSignal, { error: 'an AbortSignal' }),
   idempotencyKey: z.unknown(),
   wait: flag,
+  priority: z.preprocess((given) => toPriority(given) ?? given, z.enum(PRIORITIES, `one of ${PRIORITIES.join(', ')}`)),
   values: z.record(z.string(), z.unknown(), 'an object'),
 };
 const schema = optionsOf(contextFields);
@@ -54,8 +58,9 @@ const schema = optionsOf(contextFields);
  */
 export function withCallContext<Result>(options: CallContextOptions, work: () => Result): Result {
   const given = parseOptions(schema, options, 'withCallContext');
-  const { timeoutMs, attempt = 1, signal, idempotencyKey, wait } = given;
-  const values = wait === undefined ? given.values : { ...given.values, wait };
+  const { timeoutMs, attempt = 1, signal, idempotencyKey, wait, priority = wait ? 'background' : undefined } = given;
+  const own = { ...(wait !== undefined && { wait }), ...(priority && { priority }) };
+  const values = (wait ?? priority) === undefined ? given.values : { ...given.values, ...own };
   const key = idempotencyKey === undefined ? undefined : toKey(idempotencyKey, 'withCallContext');
 
   return runEntered(work, () => {

@@ -1,5 +1,6 @@
 import type { Observable } from 'rxjs';
 import { isAttempt } from '../core/attempt.js';
+import { type PriorityLevel, priorityOf } from '../core/priority.js';
 import { isRequest } from '../core/request-scope.js';
 import type { InheritedValues, Scope } from '../core/scope.js';
 import { activeScope } from '../core/storage.js';
@@ -24,6 +25,8 @@ export interface CurrentCall {
   readonly remainingMs: number;
   /** What it inherits from `withCallContext`, and from the policies of the calls around it. */
   readonly values: InheritedValues;
+  /** That of its request, or of the `withCallContext` around it. */
+  readonly priority: PriorityLevel;
   /** Where this attempt is to go, if a policy has chosen that. */
   readonly target: string | undefined;
   /** The same on every attempt. Reading it has no effect. */
@@ -56,6 +59,10 @@ export class CallView implements CurrentCall {
 
   get values(): InheritedValues {
     return this.#scope.values;
+  }
+
+  get priority(): PriorityLevel {
+    return priorityOf(this.#scope.values);
   }
 
   get target(): string | undefined {

@@ -30,6 +30,7 @@ export type {
   PolicyState,
   PolicyStep,
 } from './policy.js';
+export { PRIORITIES, type PriorityLevel } from './priority.js';
 export type { PolicyRuntime } from './runtime.js';
 export type { InheritedValues } from './scope.js';
 export type * from './stage.js';

@@ -9,6 +9,7 @@ import { forkOf, replyWith } from './fork.js';
 import { bug, Frame, type Step } from './frame.js';
 import { Failure, type Outcome, type TimeLimit, type Verdict } from './outcome.js';
 import { type PolicyStates, qualified } from './policy.js';
+import { type PriorityLevel, priorityOf } from './priority.js';
 import { mayOverlap, Repeat } from './repeat.js';
 import type { PolicyRuntime } from './runtime.js';
 import { type InheritedValues, type LimitOwner, Scope } from './scope.js';
@@ -60,6 +61,10 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
 
   get values(): InheritedValues {
     return this.root.call.values;
+  }
+
+  get priority(): PriorityLevel {
+    return priorityOf(this.values);
   }
 
   get runtime(): PolicyRuntime {

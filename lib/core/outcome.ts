@@ -78,6 +78,8 @@ export interface Outcome {
   readonly sentWithKey?: boolean;
   /** It says nothing of the dependency's health: this process, the caller's upload or a stored reply caused it. */
   readonly blameless?: boolean;
+  /** An overloaded service turned it away by its priority. */
+  readonly shed?: boolean;
   /** The policy that gave it will go on if the call comes by again, once every policy is ready. */
   readonly postponed?: boolean;
   /** For a refusal, how long the call would have taken. A caller that keeps coming straight back waits that long for it. */

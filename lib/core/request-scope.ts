@@ -4,6 +4,8 @@ import { Scope } from './scope.js';
 export abstract class RequestScope extends Scope {
   /** A deadline or a disconnect may cancel it. */
   cancellable = false;
+  /** Set only for the shedder. */
+  startedAt = 0;
 
   get kind(): 'request' {
     return 'request';

@@ -4,6 +4,7 @@ import type { Timer } from '../support/timers.js';
 import type { PolicyError } from './errors.js';
 import type { AnyEvent, EventDetail } from './events.js';
 import type { Failure, Hazard, Outcome, TimeLimit, Verdict } from './outcome.js';
+import type { PriorityLevel } from './priority.js';
 import type { PolicyRuntime } from './runtime.js';
 import type { InheritedValues } from './scope.js';
 
@@ -144,6 +145,7 @@ export interface PolicyExecution<State> {
   readonly caller: object | undefined;
   /** What it inherits from `withCallContext` and from the calls around it. */
   readonly values: InheritedValues;
+  readonly priority: PriorityLevel;
   readonly runtime: PolicyRuntime;
   /** The policy's state for the call's dependency, or for its partition or target. */
   readonly state: State;

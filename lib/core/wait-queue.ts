@@ -1,6 +1,7 @@
 import type { Unsubscribable } from 'rxjs';
 import { Link, LinkedList } from '../support/linked-list.js';
 import type { Timer } from '../support/timers.js';
+import { PRIORITIES } from './priority.js';
 import type { PolicyExecution } from './stage.js';
 
 // The one queue. A policy decides when there is room, and this keeps the order, the time and the way out.
@@ -13,8 +14,8 @@ export class Waiter {
   constructor(
     /** What it needs of whatever the queue is for. */
     readonly cost: number = 1,
-    /** A lower rank goes first. */
-    readonly rank: number = 0,
+    /** A lower rank goes first. Default: that of a `normal` priority. */
+    readonly rank: number = PRIORITIES.indexOf('normal'),
   ) {}
 
   get isQueued(): boolean {
@@ -40,11 +41,10 @@ export abstract class QueuedCall<State> extends Waiter implements Unsubscribable
   private alarm: Timer | undefined = undefined;
   private shutdown: Unsubscribable | undefined = undefined;
 
-  /** One that can wait without a limit ranks behind those that cannot. */
   constructor(
     protected readonly call: PolicyExecution<State>,
     cost?: number,
-    rank: number = call.values.wait ? 1 : 0,
+    rank: number = PRIORITIES.indexOf(call.priority),
   ) {
     super(cost, rank);
   }
@@ -89,13 +89,19 @@ export abstract class QueuedCall<State> extends Waiter implements Unsubscribable
   }
 }
 
+type Tally = Record<'size' | 'cost', number>;
+
+class Rank extends LinkedList<Place> {
+  cost = 0;
+}
+
 /** Waiters by rank, and within a rank in the order that they came. Joining and leaving take constant time. */
 export class WaitQueue<Member extends Waiter> {
   size = 0;
   /** That of all its waiters. */
   cost = 0;
 
-  private readonly ranks: LinkedList<Place>[] = [];
+  private readonly ranks: Rank[] = [];
 
   /** Of the best rank, the one that has waited longest. */
   get first(): Member | undefined {
@@ -107,10 +113,27 @@ export class WaitQueue<Member extends Waiter> {
     return this.best?.last?.waiter as Member | undefined;
   }
 
+  /** Of the worst rank, the one that came last. A full queue drops it for a better one. */
+  get last(): Member | undefined {
+    return this.ranks.findLast((rank) => rank?.first)?.last?.waiter as Member | undefined;
+  }
+
+  firstOf(rank: number): Member | undefined {
+    return this.ranks[rank]?.first?.waiter as Member | undefined;
+  }
+
+  /** Those that a newcomer of this rank would wait behind. */
+  aheadOf(rank: number): { size: number; cost: number } {
+    const add = (sum: Tally, { size, cost }: Rank): Tally => ({ size: sum.size + size, cost: sum.cost + cost });
+    return this.ranks.slice(0, rank + 1).reduce(add, { size: 0, cost: 0 });
+  }
+
   /** It leaves any other queue. */
   add(waiter: Member): void {
     waiter.leaveQueue();
-    (this.ranks[waiter.rank] ??= new LinkedList()).append(waiter.link).queue = this;
+    const rank = (this.ranks[waiter.rank] ??= new Rank());
+    rank.append(waiter.link).queue = this;
+    rank.cost += waiter.cost;
     this.size++;
     this.cost += waiter.cost;
   }
@@ -122,9 +145,11 @@ export class WaitQueue<Member extends Waiter> {
 
   /** @internal */
   remove({ link, cost }: Waiter): void {
+    const rank = link.list as Rank;
     link.unlink();
     link.queue = undefined;
     // Sums of fractional costs are not exact.
+    rank.cost = rank.size === 0 ? 0 : rank.cost - cost;
     this.cost = --this.size === 0 ? 0 : this.cost - cost;
   }
 

@@ -10,6 +10,7 @@ import {
   VERSION_NEUTRAL,
 } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
+import { Priority } from '../nest/priority.decorator.js';
 import type { DashboardSettings } from './dashboard.options.js';
 import { Monitor } from './monitor.js';
 import { partAt } from './parts.js';
@@ -26,6 +27,7 @@ const HEADERS = {
 export function dashboardController({ path, guards, decorators }: DashboardSettings): Type {
   @Controller({ path, version: VERSION_NEUTRAL })
   @UseGuards(...guards)
+  @Priority('critical')
   class BreakwaterDashboardController {
     constructor(
       @Inject(Monitor) private readonly monitor: Monitor,

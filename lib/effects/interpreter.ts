@@ -111,7 +111,7 @@ function noteDoubt(attempt: Attempt, { request, sentWithKey }: Reading): void {
 }
 
 function conclude(attempt: Attempt, reading: Reading, error: unknown): Outcome {
-  const { kind, status, retryAfterMs, final, outOfTime, expired, sentWithKey } = reading;
+  const { kind, status, retryAfterMs, final, outOfTime, expired, sentWithKey, shed } = reading;
   const request = reading.request && { idempotent: reading.request.idempotent, keyed: reading.request.keyed };
   if (isInDoubt(reading)) noteDoubt(attempt, reading);
   if (kind === 'answered') reportHiddenFailure(attempt);
@@ -127,5 +127,6 @@ function conclude(attempt: Attempt, reading: Reading, error: unknown): Outcome {
     request,
     blameless,
     ...(sentWithKey && { sentWithKey }),
+    ...(shed && { shed }),
   };
 }

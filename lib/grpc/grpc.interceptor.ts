@@ -8,10 +8,18 @@ import {
   type StatusObject,
 } from '@grpc/grpc-js';
 import { classify } from '../classify/classify.js';
-import { ATTEMPT_HEADER, EXPIRED_HEADER, GRPC_ATTEMPTS_HEADER, KEY_HEADER, readHeader } from '../classify/headers.js';
+import {
+  ATTEMPT_HEADER,
+  EXPIRED_HEADER,
+  GRPC_ATTEMPTS_HEADER,
+  KEY_HEADER,
+  PRIORITY_HEADER,
+  readHeader,
+} from '../classify/headers.js';
 import { afterEarlierDelivery } from '../classify/outcomes.js';
 import type { Reading } from '../classify/reading.js';
 import { grpcAddressOf, lineOf } from '../classify/request-line.js';
+import { priorityOf } from '../core/priority.js';
 import type { Scope } from '../core/scope.js';
 import { Announcement, isUnderKey, leftoverScope, Payload } from '../effects/index.js';
 import { sendingScope, signalFor } from '../transports/outbound/exchange.js';
@@ -106,6 +114,8 @@ function announce(scope: Scope, path: string, metadata: Metadata, body: unknown)
     metadata.set(ATTEMPT_HEADER, String(attempt));
     metadata.set(GRPC_ATTEMPTS_HEADER, String(attempt - 1));
   }
+  const priority = priorityOf(scope.values);
+  if (priority !== 'normal') metadata.set(PRIORITY_HEADER, priority);
   exchange.request?.begin();
   return exchange;
 }

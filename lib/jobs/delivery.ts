@@ -23,6 +23,8 @@ export interface DeliveryOptions extends CallContextOptions {
   idempotencyKey?: CallContextOptions['idempotencyKey'];
   /** Default true. */
   wait?: CallContextOptions['wait'];
+  /** Default `'background'`, unless `wait` is false. */
+  priority?: CallContextOptions['priority'];
 }
 
 export function withMethods<Value>(expected: string, ...names: string[]): Schema<Value> {

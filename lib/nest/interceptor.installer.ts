@@ -5,6 +5,7 @@ import { InboundDeadlineInterceptor } from '../transports/inbound/deadline.inter
 import { InboundGate } from '../transports/inbound/gate.js';
 import { gatewayFilter } from '../transports/inbound/gateway.filter.js';
 import { RpcInterceptor } from '../transports/inbound/rpc.interceptor.js';
+import { settlePriorities } from './priority.decorator.js';
 
 /** Any global interceptor slows every route, so each is installed only in an app that needs it. */
 @Injectable()
@@ -18,6 +19,9 @@ export class InterceptorInstaller {
     if (gate.cancels) config.useGlobalInterceptors(new InboundDeadlineInterceptor());
     const prototypes = discovery.getControllers().map(({ metatype }) => metatype?.prototype as Record<string, object>);
     if (prototypes.some(handlesMessages)) config.useGlobalInterceptors(rpc);
+    for (const { metatype, inject } of [...discovery.getControllers(), ...discovery.getProviders()]) {
+      if (metatype?.prototype && !inject) settlePriorities(metatype);
+    }
     // Nest gives a gateway no global filters, and before version 12 no global interceptors.
     for (const { metatype } of discovery.getProviders()) {
       if (metatype && isGateway(metatype)) addLastFilter(metatype, gatewayFilter);

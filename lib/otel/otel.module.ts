@@ -11,6 +11,7 @@ import {
 import { RecordKeeper } from '../idempotency/record-keeper.js';
 import { DependencyRegistry } from '../registry/dependency.registry.js';
 import { BreakwaterConfigError, parseOptions } from '../support/options.js';
+import { InboundGate } from '../transports/inbound/gate.js';
 import { type BreakwaterOtelOptions, otelSchema } from './otel.options.js';
 import { Telemetry } from './telemetry.js';
 
@@ -40,6 +41,7 @@ export class BreakwaterOtelModule implements OnApplicationBootstrap, OnApplicati
   constructor(
     @Inject(DependencyRegistry) registry: DependencyRegistry,
     @Inject(RecordKeeper) keeper: RecordKeeper | null,
+    @Inject(InboundGate) { shedder }: InboundGate,
     @Optional() @Inject(MODULE_OPTIONS_TOKEN) options: unknown,
   ) {
     if (reported.has(registry)) {
@@ -50,7 +52,7 @@ export class BreakwaterOtelModule implements OnApplicationBootstrap, OnApplicati
     }
     reported.add(registry);
     // Here and not in a hook, so that calls made by other modules' hooks are counted.
-    this.telemetry = new Telemetry(registry, keeper, parseOptions(otelSchema, options, PLACE));
+    this.telemetry = new Telemetry(registry, keeper, shedder, parseOptions(otelSchema, options, PLACE));
   }
 
   /** Finds an SDK that started during the boot. One that starts later is found at the next call. */

@@ -3,7 +3,9 @@ import { Subscription } from 'rxjs';
 import type { RecordKeeper } from '../idempotency/record-keeper.js';
 import type { Reporter } from '../registry/catalogue.js';
 import type { DependencyRegistry } from '../registry/dependency.registry.js';
+import type { Shedder } from '../transports/inbound/shedding/shedder.js';
 import { EventMetrics } from './event-metrics.js';
+import { observeInbound } from './inbound-metrics.js';
 import type { OtelSettings } from './otel.options.js';
 import { observeRoom } from './room-metrics.js';
 import { addSpanEvent } from './span-events.js';
@@ -24,6 +26,7 @@ export class Telemetry {
   constructor(
     private readonly registry: DependencyRegistry,
     private readonly keeper: RecordKeeper | null,
+    private readonly shedder: Shedder | undefined,
     private readonly settings: OtelSettings,
   ) {
     const { events, traffic } = registry;
@@ -43,6 +46,7 @@ export class Telemetry {
       const meter = provider.getMeter('nestjs-breakwater');
       const observing = new Subscription(observeState(meter, this.registry));
       if (this.keeper) observing.add(observeRoom(meter, this.keeper));
+      if (this.shedder) observing.add(observeInbound(meter, this.shedder));
       this.binding = { provider, reporters, eventMetrics: new EventMetrics(meter, reporters), observing };
     }
     return this.binding.eventMetrics;

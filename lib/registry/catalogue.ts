@@ -4,6 +4,7 @@ import { type PolicySpec, qualified } from '../core/policy.js';
 import type { PolicyIncident, PolicyTelemetry } from '../core/telemetry.js';
 import { BreakwaterConfigError } from '../support/options.js';
 import { runCallback } from '../support/user-callback.js';
+import { shedTelemetry } from '../transports/inbound/shedding/report.js';
 import { POLICIES } from './policies.js';
 import type { CallEndEvent, RefusedEvent } from './policy-types.js';
 
@@ -58,7 +59,7 @@ export interface Reporter extends PolicyTelemetry {
 /** What the policies of one application report, with the `type`s that their events have on the registry's stream. */
 export class Catalogue {
   /** Replaced, never changed, so that a reader can tell by identity when a policy has been added. */
-  reporters: readonly Reporter[] = [ENGINE, ...POLICIES.map(reporterOf)];
+  reporters: readonly Reporter[] = [ENGINE, shedTelemetry, ...POLICIES.map(reporterOf)];
 
   private incidents = incidentsOf(this.reporters);
 
@@ -66,7 +67,7 @@ export class Catalogue {
   add(policy: PolicySpec): void {
     if (this.reporters.some((reporter) => reporter.policy === policy)) return;
     const others = this.reporters.filter((reporter) => reporter.policy?.name !== policy.name);
-    if (others.length > POLICIES.length + MAX_CUSTOM_POLICIES) {
+    if (others.length > POLICIES.length + 1 + MAX_CUSTOM_POLICIES) {
       throw new BreakwaterConfigError(
         `Policy ${JSON.stringify(policy.name)}`,
         `there are ${MAX_CUSTOM_POLICIES} policies of your own already. Define each once, and give it options.`,

@@ -2,6 +2,7 @@ import { PolicyError } from '../core/errors.js';
 import type { AttemptEndEvent, CallerDeadlineEvent, CallEventSource, DependencyEventSource } from '../core/events.js';
 import type { ListedTypes } from '../policies/list.js';
 import type { UserValue } from '../support/shapes.js';
+import type { OverloadEvent, ShedEvent } from '../transports/inbound/shedding/report.js';
 import type { Mode } from './mode.js';
 
 /**
@@ -48,7 +49,8 @@ export interface CustomViews {
 }
 
 /** Something a policy did. */
-export type BreakwaterEvent = RefusedEvent | CallerDeadlineEvent | CustomPolicyEvent | AnyPolicy<'event'>;
+export type BreakwaterEvent =
+  ShedEvent | OverloadEvent | RefusedEvent | CallerDeadlineEvent | CustomPolicyEvent | AnyPolicy<'event'>;
 
 /** How a call ended for its caller. `rejected` is an answer such as a 404. */
 export type CallOutcome = 'success' | 'rejected' | 'failure' | 'cancelled' | AnyPolicy<'callOutcome'>;

@@ -5,6 +5,7 @@ const byId = (id) => document.getElementById(id);
 const services = new Map();
 const charted = new Set();
 let isTrafficOn = false;
+let isSaleOn = false;
 let latestRequest = 0;
 
 async function ask(path, method = 'GET') {
@@ -26,8 +27,10 @@ async function refresh() {
   if (view) render(view);
 }
 
-function render({ traffic, modes }) {
+function render({ traffic, sale, modes }) {
   isTrafficOn = traffic;
+  isSaleOn = sale;
+  setText(byId('sale'), sale ? 'End the sale' : 'Start a flash sale');
   setText(byId('traffic'), traffic ? 'Stop traffic' : 'Start traffic');
   for (const [name, mode] of Object.entries(modes)) {
     const section = services.get(name) ?? addService(name);
@@ -70,4 +73,5 @@ async function poll() {
 }
 
 byId('traffic').addEventListener('click', () => command(isTrafficOn ? 'traffic/off' : 'traffic/on'));
+byId('sale').addEventListener('click', () => command(isSaleOn ? 'sale/off' : 'sale/on'));
 poll();

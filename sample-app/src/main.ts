@@ -12,6 +12,9 @@ Use it:
 Break payments or search (${MODES.join(', ')}):
   curl -X PUT ${url}/services/search/dead
 
+Start a flash sale, with twice the visitors that the shop can serve:
+  curl -X PUT ${url}/sale/on
+
 See what the shop makes of it:
   curl ${url}/health
   curl ${url}/dependencies

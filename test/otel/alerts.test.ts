@@ -1,14 +1,16 @@
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Controller, Post } from '@nestjs/common';
 import { type ExecuteOptions, Idempotent, withCallContext } from 'nestjs-breakwater';
 import { BreakwaterOtelModule } from 'nestjs-breakwater/otel';
+import { firstValueFrom } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { boot } from '../support/app.js';
+import { serve } from '../support/app.js';
 import { afterTest } from '../support/cleanup.js';
 import { refused } from '../support/errors.js';
 import { hasProgram } from '../support/programs.js';
@@ -86,6 +88,18 @@ const CASES: Record<string, { summary: string; labels: object; firing: Series[];
       'it was one burst': [ofCatalog('retry_withheld_total', { reason: 'budget' }, '0x17 50x10')],
     },
   },
+  BreakwaterOverloaded: {
+    summary: '1 replica(s) have more requests than they can serve, and shed the lowest priorities.',
+    labels: { severity: 'warning' },
+    firing: [['inbound_overloaded', {}, '1x30']],
+    quiet: { 'it was short': [['inbound_overloaded', {}, '0x17 1x10']] },
+  },
+  BreakwaterCriticalRequestsShed: {
+    summary: 'Critical requests are being shed.',
+    labels: { severity: 'critical' },
+    firing: [perMinute('inbound_shed', 60, { priority: 'critical' })],
+    quiet: { 'only lower ones are': [perMinute('inbound_shed', 600, { priority: 'normal' })] },
+  },
   BreakwaterIdempotencyStoreFilling: {
     summary: 'The idempotency store, or one caller, is at 85% of its limit on bytes.',
     labels: { severity: 'warning', breakwater_limit: 'bytes' },
@@ -151,9 +165,10 @@ class Orders {
 /** A scrape of an application in which everything that the rules look for has happened. */
 async function scrapeAfterTrouble() {
   const { meterProvider, scrape } = await startPrometheus();
-  const { registry } = await boot(
+  const { app, registry, url } = await serve(
     { imports: [BreakwaterOtelModule.forRoot({ meterProvider })], controllers: [Orders] },
     {
+      inbound: { shed: true, trustDeadline: true, priority: () => 'critical' },
       defaults: { waiting: { max: 1 } },
       dependencies: {
         down: { budget: { maxFailureRate: 0.2 } },
@@ -162,6 +177,13 @@ async function scrapeAfterTrouble() {
       },
     },
   );
+  // The second request is read in the turn that the first has filled, so it waits, and has no time for that.
+  app.getHttpServer().once('request', () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 50));
+  const socket = connect(Number(new URL(url).port), '127.0.0.1');
+  const get = (header) => `GET / HTTP/1.1\r\nhost: shop\r\n${header}\r\n\r\n`;
+  socket.write(get('accept: */*') + get('x-request-timeout-ms: 0'));
+  await firstValueFrom(registry.events);
+  socket.destroy();
   fakeClock();
   const run = (name: string, work: () => Promise<unknown>, policies: ExecuteOptions) =>
     settle(registry.execute(name, work, policies));
@@ -199,6 +221,8 @@ describe('the alert rules, against the real exporter', () => {
         for (const name of [series[0]!.name!, ...series.flatMap(({ labels }) => Object.keys(labels))]) known.add(name);
         for (const [, label, values] of matchers.matchAll(/breakwater_(\w+)(?:=~?|!=)"(.*?)"/g)) {
           const given = series.map(({ labels }) => labels[label]);
+          // A process sheds or observes, and never both. The shedder's own tests see the other label.
+          if (label === 'mode' && metric.includes('inbound')) continue;
           for (const value of values.split('|')) expect(given, `${metric} ${label}`).toContain(value);
         }
       }

@@ -68,6 +68,7 @@ describe('npm run demo', PATIENT, () => {
       /requests that reached payments +0/,
       /\/health +200 degraded, open: payments/,
       /closed after 1 probe/,
+      /checkouts paid meanwhile +10 of 10/,
       /since the start +(\d+)\n.+rows in the database +\1, \1 paid\n.+charges at payments +\1\n/,
       /searches answered from the cache +10 of 10/,
       /plain retry loops +243\n/,
@@ -104,7 +105,7 @@ describe('npm start', PATIENT, () => {
     const port = await freePort();
     const lines = (await run('main', { ...EMBEDDED, PORT: String(port) }).welcome()).match(/curl .+/g) ?? [];
 
-    expect(lines).toHaveLength(5);
+    expect(lines).toHaveLength(6);
     for (const line of lines) {
       const [url = ''] = /http:[^\s']+/.exec(line) ?? [];
       const form = [...line.matchAll(/-d (\S+)/g)].map(([, field]) => field).join('&');

@@ -63,9 +63,13 @@ describeInChromium('the live page', () => {
   it('works from the keyboard, follows changes made with curl, and fits a phone', async () => {
     const { page, payments, ask, setMode } = await openPage({ width: 360, height: 700 });
     const pressed = () => payments.switches.getByRole('button', { pressed: true }).textContent();
-    for (const key of ['Tab', 'Tab', 'Tab', 'Enter']) await page.keyboard.press(key);
+    for (const key of ['Tab', 'Tab', 'Tab', 'Tab', 'Enter']) await page.keyboard.press(key);
     await eventually(pressed).toBe('Slow');
-    expect((await ask('/switches')).body).toEqual({ traffic: false, modes: { payments: 'slow', search: 'healthy' } });
+    expect((await ask('/switches')).body).toEqual({
+      traffic: false,
+      sale: false,
+      modes: { payments: 'slow', search: 'healthy' },
+    });
 
     await setMode('payments', 'flaky');
     await eventually(pressed).toBe('Flaky');

@@ -2,6 +2,7 @@ import type { Outcome, OutcomeKind } from '../../core/outcome.js';
 import { dig, isStream, type Shape } from '../../support/shapes.js';
 import {
   KEY_HEADER,
+  OVERLOADED_HEADER,
   readFlagHeader,
   readHeader,
   REPLAY_HEADER,
@@ -39,6 +40,7 @@ export function outcomeOfResponse(status: number, headers: unknown): Outcome {
     // A stored reply tells how the dependency was then.
     ...(readFlagHeader(headers, REPLAY_HEADER) && { blameless: true }),
     ...(status === 503 && readFlagHeader(headers, SHUTTING_DOWN_HEADER) && { blameless: true }),
+    ...(status >= 500 && readFlagHeader(headers, OVERLOADED_HEADER) && { blameless: true, shed: true }),
   };
 }
 

@@ -161,6 +161,10 @@ class QueuedAttempt extends QueuedCall<Bulkhead> implements Ticket {
     this.goOn(() => this.start(slot));
   }
 
+  onDisplaced(): void {
+    this.goOn(() => this.overflow() || this.refuse('a call of a higher priority took its place in the queue'));
+  }
+
   protected onWake(): void {
     if (this.overflow()) return;
     if (this.waitLeftMs > 0) this.sleep(this.waitLeftMs);

@@ -114,9 +114,9 @@ export class Bulkhead implements Usage {
 
   /** Says whether there was room. */
   enqueue(ticket: Ticket, outer: Slot | undefined): boolean {
-    if (this.queued >= this.settings.queue) return false;
     // In a stall, a queued call would reach its slot with no time left, and add load for nothing.
     if (this.stall.isStalled(this.settings) && !outer) return false;
+    if (this.queued >= this.settings.queue && !this.displaceFor(ticket)) return false;
     this.append(ticket);
     if (outer) ticket.atLender = (outer.borrowers ??= new LinkedList()).append(new LinkTo(ticket));
     this.wakeAfterRest();
@@ -157,6 +157,14 @@ export class Bulkhead implements Usage {
     if (!newest || load.hangs(this.clock.now(), this.settings.minLimit)) return;
     this.append(newest);
     this.admitWaiting();
+  }
+
+  private displaceFor({ rank }: Ticket): boolean {
+    const { last } = this.queue;
+    if (!last || last.rank <= rank) return false;
+    this.withdraw(last);
+    last.onDisplaced();
+    return true;
   }
 
   private endHold({ held }: MethodLoad): void {

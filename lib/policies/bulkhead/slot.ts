@@ -29,4 +29,6 @@ export interface Ticket extends Waiter {
 
   /** Must not run the work at once: this is called in the middle of a release. */
   onSlot(slot: Slot): void;
+  /** A call of a higher priority has taken its place. */
+  onDisplaced(): void;
 }

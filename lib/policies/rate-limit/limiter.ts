@@ -25,7 +25,7 @@ export interface LimiterHost {
   onUse(): void;
 }
 
-/** Hands out permits, first come, first served, when the window, the server and the fleet all allow. */
+/** Hands out permits, by priority and then in order, when the window, the server and the fleet all allow. */
 export class Limiter implements TimerTarget {
   readonly learned: LearnedLimits;
   /** When a call that cannot wait last came. */
@@ -93,8 +93,9 @@ export class Limiter implements TimerTarget {
   }
 
   /** The least time that an attempt would wait if it joined the queue now. */
-  forecastMs(cost: number, now: number): number {
-    return this.forecastBehind(this.queue.size, this.queue.cost, cost, now);
+  forecastMs(cost: number, now: number, rank = Infinity): number {
+    const ahead = this.queue.aheadOf(rank);
+    return this.forecastBehind(ahead.size, ahead.cost, cost, now);
   }
 
   /** The time for which the server is sure to refuse an attempt. The rest of what was learned is an estimate. */
@@ -137,12 +138,16 @@ export class Limiter implements TimerTarget {
     return permit;
   }
 
-  /** Refuses a waiter whose turn would come too late. */
+  /** Refuses a waiter whose turn would come too late. A full queue drops its lowest. */
   enqueue(waiter: Applicant, now: number): void {
-    const waitMs = this.forecastMs(waiter.cost, now);
-    if (this.isHopeless(waiter, waitMs, now) || this.queue.size >= this.settings.queue) return waiter.onRefusal(waitMs);
-    this.queue.add(waiter);
-    if (waiter === this.queue.first) this.admit();
+    const { queue } = this;
+    const waitMs = this.forecastMs(waiter.cost, now, waiter.rank);
+    if (this.isHopeless(waiter, waitMs, now)) return waiter.onRefusal(waitMs);
+    queue.add(waiter);
+    const dropped = queue.size > this.settings.queue ? queue.last : undefined;
+    dropped?.leaveQueue();
+    dropped?.onRefusal(this.forecastMs(dropped.cost, now, dropped.rank));
+    if (waiter === queue.first) this.admit();
   }
 
   withdraw(waiter: Applicant): void {

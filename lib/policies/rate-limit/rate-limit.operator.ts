@@ -4,6 +4,7 @@ import {
   type PolicyRun,
   type PolicyStage,
   type PolicyWatcher,
+  PRIORITIES,
   QueuedCall,
 } from '../../core/contract.js';
 import { Latency } from '../../support/latency.js';
@@ -51,7 +52,7 @@ export function rateLimitStage(settings: RateLimitSettings): PolicyStage<RateLim
       const permits = costOf(call, cost, limit);
       return question === 'readyInMs' && limit !== undefined && call.values.wait
         ? call.state.batchShare.readyInMs(permits, limit, nowOf(call))
-        : call.state.limiter[question](permits, nowOf(call));
+        : call.state.limiter[question](permits, nowOf(call), PRIORITIES.indexOf(call.priority));
     } catch {
       // The attempt need not wait to be told that its cost is wrong.
       return 0;
@@ -167,7 +168,7 @@ class QueuedAttempt extends QueuedCall<RateLimitState> implements Applicant {
 
   join(): void {
     const { limiter } = this.passage;
-    const turnInMs = this.mayHurry ? limiter.forecastMs(this.cost, this.since) : 0;
+    const turnInMs = this.mayHurry ? limiter.forecastMs(this.cost, this.since, this.rank) : 0;
     limiter.enqueue(this, this.since);
     if (this.isQueued) this.wait(this.since, turnInMs);
   }

@@ -4,6 +4,7 @@ import {
   type PolicyFailure,
   type PolicyRun,
   type PolicyWatcher,
+  PRIORITIES,
   QueuedCall,
   ShuttingDownError,
 } from '../../core/contract.js';
@@ -55,7 +56,7 @@ class WaitingCall extends QueuedCall<Waiting> implements Guest, PolicyWatcher {
     private readonly room: WaitingRoom,
   ) {
     // A stream holds its room until its reader's calls are done, so they go ahead of those that wait for that room.
-    super(call, 1, !call.isStream && room.streams.get(call.caller ?? room) ? 0 : 1);
+    super(call, 1, !call.isStream && room.streams.get(call.caller ?? room) ? 0 : 1 + PRIORITIES.indexOf(call.priority));
   }
 
   wait(isRetry: boolean): void {

@@ -1,58 +1,92 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
+import { HttpStatus } from '@nestjs/common';
 import type { AbstractHttpAdapter } from '@nestjs/core';
-import { InboundScope } from './inbound-scope.js';
-import { scopeStorage } from '../../core/storage.js';
 import { isReadVerb } from '../../classify/readers/http.js';
+import { scopeStorage } from '../../core/storage.js';
+import { expressLayersOf, moveLastBeforeParsers } from '../../support/nest-internals.js';
 import { Connections } from './connections.js';
-import type { InboundGate } from './gate.js';
-import { type HeaderSource, readAttempt, readTimeoutMs } from './request-headers.js';
+import { type Arrival, arrivalOf, type InboundGate } from './gate.js';
+import { InboundScope } from './inbound-scope.js';
+import {
+  type ExpressRequest,
+  ExpressRoutes,
+  type FastifyRequest,
+  fastifyRoutePriority,
+  type RoutePriority,
+} from './route-priority.js';
+import { onClose, passDoor } from './shedding/door.js';
+
+interface FastifyReply {
+  readonly raw: ServerResponse;
+  code(status: number): FastifyReply;
+  headers(headers: Record<string, string>): FastifyReply;
+  send(body: string): unknown;
+}
 
 interface FastifyLike {
-  addHook(
-    name: 'onRequest',
-    hook: (request: { raw: IncomingMessage }, reply: { raw: ServerResponse }, done: () => void) => void,
-  ): void;
+  addHook(name: 'onRequest', hook: (request: FastifyRequest, reply: FastifyReply, done: () => void) => void): void;
 }
+
+type Enter = (arrival: Arrival, response: ServerResponse, next: () => void) => void;
+
+/** Where the shedder leaves what it has read of a request. */
+const ARRIVAL = Symbol('arrival');
 
 /** Gives each request a scope before any guard runs. An interceptor would be too late, and costs more. */
 export function receiveHttp(adapter: AbstractHttpAdapter, gate: InboundGate): void {
-  const connections = new Connections(adapter.getHttpServer() as Server);
+  const server = adapter.getHttpServer() as Server;
+  const connections = new Connections(server);
   gate.whenShuttingDown(() => connections.closeAfterOpenResponses());
-  if (adapter.getType() === 'fastify') {
-    const fastify = adapter.getInstance<FastifyLike>();
-    fastify.addHook('onRequest', (request, reply, done) =>
-      enter(gate, connections, request, request.raw, reply.raw, done),
-    );
-  } else {
-    adapter.use((request: IncomingMessage, response: ServerResponse, next: () => void) =>
-      enter(gate, connections, request, request, response, next),
-    );
-  }
+  if (gate.shedder) server.on('connection', gate.shedder.onConnection);
+  const enter: Enter = (arrival, response, next) => {
+    const scope = new HttpScope(response);
+    const endsOnDisconnect = gate.admit(scope, arrival);
+    if (gate.isShuttingDown) connections.closeAfter(response);
+    // The request's own `close` also fires when its body has merely been read.
+    onClose(response, () => scope.onClose(endsOnDisconnect));
+    scopeStorage.run(scope, next);
+  };
+  if (adapter.getType() === 'fastify') receiveFastify(adapter.getInstance<FastifyLike>(), gate, enter);
+  else receiveExpress(adapter, gate, enter);
 }
 
-function enter(
-  gate: InboundGate,
-  connections: Connections,
-  request: unknown,
-  raw: IncomingMessage,
-  response: ServerResponse,
-  next: () => void,
-): void {
-  const { headers } = raw;
-  const header: HeaderSource = (name) => headers[name]?.toString();
-  const scope = new HttpScope(response);
-  const endsOnDisconnect = gate.admit(scope, {
-    request,
-    attempt: readAttempt(header),
-    timeoutMs: readTimeoutMs(header),
-    hasReadVerb: isReadVerb(raw.method),
+function receiveFastify(fastify: FastifyLike, gate: InboundGate, enter: Enter): void {
+  const { shedder } = gate;
+  fastify.addHook('onRequest', (request, reply, done) => {
+    const arrival = read(request, request.raw, fastifyRoutePriority(request));
+    if (!shedder) return enter(arrival, reply.raw, done);
+    passDoor(
+      shedder,
+      gate,
+      arrival,
+      reply.raw,
+      () => enter(arrival, reply.raw, done),
+      (headers, body) => reply.code(HttpStatus.SERVICE_UNAVAILABLE).headers(headers).send(body),
+    );
   });
-  if (gate.isShuttingDown) connections.closeAfter(response);
-  // Piping a stream into the response takes all of Node's ten listeners. A maximum of 0 is no limit.
-  response.setMaxListeners(response.getMaxListeners() && response.getMaxListeners() + 1);
-  // The request's own `close` also fires when its body has merely been read.
-  response.on('close', () => scope.onClose(endsOnDisconnect));
-  scopeStorage.run(scope, next);
+}
+
+function receiveExpress(adapter: AbstractHttpAdapter, gate: InboundGate, enter: Enter): void {
+  type Request = ExpressRequest & { [ARRIVAL]?: Arrival };
+  const { shedder } = gate;
+  const layers = expressLayersOf(adapter.getInstance());
+  const routes = new ExpressRoutes(layers);
+  const readExpress = (request: Request): Arrival => read(request, request, routes.priorityOf(request));
+  if (shedder) {
+    adapter.use((request: Request, response: ServerResponse, next: () => void) =>
+      passDoor(shedder, gate, (request[ARRIVAL] = readExpress(request)), response, next, (headers, body) =>
+        response.writeHead(HttpStatus.SERVICE_UNAVAILABLE, headers).end(body),
+      ),
+    );
+    moveLastBeforeParsers(layers);
+  }
+  adapter.use((request: Request, response: ServerResponse, next: () => void) =>
+    enter((shedder && request[ARRIVAL]) ?? readExpress(request), response, next),
+  );
+}
+
+function read(request: unknown, { headers, method }: IncomingMessage, route: RoutePriority | undefined): Arrival {
+  return arrivalOf(request, (name) => headers[name]?.toString(), isReadVerb(method), route);
 }
 
 class HttpScope extends InboundScope {

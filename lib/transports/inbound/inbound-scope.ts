@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import {
   DEADLINE_OWNER_HEADER,
   EXPIRED_HEADER,
+  OVERLOADED_HEADER,
   SHOULD_RETRY_HEADER,
   SHUTTING_DOWN_HEADER,
 } from '../../classify/headers.js';
@@ -54,6 +55,8 @@ export abstract class InboundScope extends RequestScope {
       headers['retry-after'] = formatRetryAfter(retryAfterMs);
     }
     if (status === 503 && isShuttingDownError(failure?.error)) headers[SHUTTING_DOWN_HEADER] = 'true';
+    // Or the caller's circuit would open on the low priorities, and then refuse the high ones too.
+    if (failure?.outcome.shed && status >= 500) headers[OVERLOADED_HEADER] = 'true';
     return headers;
   }
 

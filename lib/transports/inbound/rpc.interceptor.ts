@@ -4,8 +4,9 @@ import { catchError, defer, finalize, type Observable } from 'rxjs';
 import { runHandler } from './run-handler.js';
 import { readHeader } from '../../classify/headers.js';
 import { dig } from '../../support/shapes.js';
-import { InboundGate } from './gate.js';
-import { type HeaderSource, plausibleMs, readAttempt, readTimeoutMs } from './request-headers.js';
+import { arrivalOf, InboundGate } from './gate.js';
+import { type HeaderSource, plausibleMs } from './request-headers.js';
+import { type RoutePriority, routePriorityOf } from './route-priority.js';
 import { type GrpcMetadata, grpcReply, messageReply } from './rpc-reply.js';
 import { RpcScope } from './rpc-scope.js';
 
@@ -31,7 +32,9 @@ export class RpcInterceptor implements NestInterceptor {
       .find((arg): arg is GrpcServerCall => typeof dig(arg, 'getDeadline') === 'function');
     return defer(() => {
       const scope = new RpcScope();
-      if (grpcCall) this.admit(scope, grpcCall);
+      const route = routePriorityOf(context.getHandler());
+      if (grpcCall) this.admit(scope, grpcCall, route);
+      else if (route) scope.values = { priority: route };
       return runHandler(scope, context, next).pipe(
         catchError(async (error: unknown) => {
           const reply = grpcCall ? grpcReply(error, scope, emptyMetadata(grpcCall)) : messageReply(error, scope);
@@ -44,16 +47,13 @@ export class RpcInterceptor implements NestInterceptor {
     });
   }
 
-  private admit(scope: RpcScope, call: GrpcServerCall): void {
+  private admit(scope: RpcScope, call: GrpcServerCall, route: RoutePriority | undefined): void {
     const header: HeaderSource = (name) => readHeader(call.metadata, name);
     // grpc-js has taken `grpc-timeout` out of the metadata and made it a time of day.
     const untilDeadlineMs = plausibleMs(Math.max(0, Number(call.getDeadline()) - Date.now()));
-    const endsOnDisconnect = this.gate.admit(scope, {
-      request: call,
-      attempt: readAttempt(header),
-      timeoutMs: Math.min(untilDeadlineMs, readTimeoutMs(header)),
-      hasReadVerb: false,
-    });
+    const arrival = arrivalOf(call, header, false, route);
+    arrival.timeoutMs = Math.min(untilDeadlineMs, arrival.timeoutMs);
+    const endsOnDisconnect = this.gate.admit(scope, arrival);
     // Ahead of Nest's own listener, which unsubscribes.
     call.prependOnceListener('cancelled', () => {
       scope.callerLeft = true;

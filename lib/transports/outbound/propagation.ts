@@ -1,7 +1,8 @@
 import { isAttempt } from '../../core/attempt.js';
 import { isAttemptOrContext } from '../../core/context-scope.js';
+import { priorityOf } from '../../core/priority.js';
 import type { Scope } from '../../core/scope.js';
-import { ATTEMPT_HEADER, MAX_TIMEOUT_MS, TIMEOUT_HEADER } from '../../classify/headers.js';
+import { ATTEMPT_HEADER, MAX_TIMEOUT_MS, PRIORITY_HEADER, TIMEOUT_HEADER } from '../../classify/headers.js';
 import { systemClock } from '../../support/clock.js';
 
 const RETURN_MARGIN = 0.1;
@@ -21,12 +22,14 @@ export function attemptToSend(scope: Scope): number {
   return sender ? Math.max(2, isAttempt(sender) ? sender.number : 0) : 1;
 }
 
-/** The deadline and the attempt number, as request headers. */
+/** The deadline, the attempt number and the priority, as request headers. */
 export function contextHeaders(scope: Scope): Record<string, string> {
   const headers: Record<string, string> = {};
   const timeoutMs = timeToGiveMs(scope);
   if (timeoutMs !== undefined) headers[TIMEOUT_HEADER] = String(timeoutMs);
   const attempt = attemptToSend(scope);
   if (attempt > 1) headers[ATTEMPT_HEADER] = String(attempt);
+  const priority = priorityOf(scope.values);
+  if (priority !== 'normal') headers[PRIORITY_HEADER] = priority;
   return headers;
 }

@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { type CircuitReport, type DependencyHandle, DependencyRegistry } from 'nestjs-breakwater';
 import { Pool } from 'pg';
+import { Crowd } from '../controls/crowd.js';
 import type { Sample } from '../sample.js';
 import type { FaultSwitches, Mode } from '../services/fault-switch.js';
 import type { SearchResult } from '../shop/search.client.js';
@@ -26,9 +27,11 @@ export class Stage {
   peakSlots = 0;
   readonly payments: DependencyHandle;
   readonly books: Books;
+  readonly crowd: Crowd;
 
   constructor(private readonly sample: Sample) {
     this.payments = sample.shop.app.get(DependencyRegistry).get('payments');
+    this.crowd = sample.shop.app.get(Crowd);
     this.books = new Books(sample.shop.app.get(Pool));
     sample.payments.app.getHttpServer().on('request', ({ method, headers }) => {
       if (method === 'POST') this.chargeRequests.push(headers);

@@ -11,7 +11,8 @@ const MAX_WAIT_MS = 20_000;
 /** Plays every act against a sample that has just started. Rejects if one of them does not happen. */
 export async function playStory(sample: Sample, narrator: Narrator): Promise<void> {
   const stage = new Stage(sample);
-  for (const act of [blip, lostReply, hang, openCircuit, recovery, reckoning, searchDies]) await act(stage, narrator);
+  for (const act of [blip, lostReply, hang, openCircuit, recovery, flashSale, reckoning, searchDies])
+    await act(stage, narrator);
   await fiveLayers(narrator);
 }
 
@@ -101,6 +102,19 @@ async function recovery(stage: Stage, narrator: Narrator): Promise<void> {
   narrator.report('circuit', `${breaker.state} after ${probes} probe`, breaker.state === 'closed' && probes === 1);
   const { status, body } = await stage.health();
   narrator.report('/health', `${status} ${body.status}`, body.status === 'ok');
+}
+
+async function flashSale(stage: Stage, narrator: Narrator): Promise<void> {
+  narrator.act('A flash sale brings twice the visitors that the shop can serve');
+  const { crowd } = stage;
+  crowd.start();
+  const giveUpAt = performance.now() + MAX_WAIT_MS;
+  while (crowd.visits.shed === 0 && performance.now() < giveUpAt) await sleep(50);
+  const checkouts = await inTurn(10, () => stage.checkout());
+  crowd.stop();
+  const { served, shed } = crowd.visits;
+  narrator.report('visits to the sale', `${served} served, ${shed} shed`, served > 0 && shed > 0);
+  reportAll(narrator, 'checkouts paid meanwhile', checkouts, 'paid');
 }
 
 async function reckoning(stage: Stage, narrator: Narrator): Promise<void> {

@@ -1,4 +1,5 @@
 import { BadGatewayException, Body, Controller, Get, HttpException, Post, Query } from '@nestjs/common';
+import { Priority } from 'nestjs-breakwater';
 import type { Observable } from 'rxjs';
 import { CheckoutService } from './checkout.service.js';
 import { type Order, orderSchema, type Receipt } from './order.js';
@@ -14,6 +15,7 @@ export class ShopController {
   ) {}
 
   @Post('checkout')
+  @Priority('critical')
   async checkout(@Body({ schema: orderSchema }) order: Order): Promise<Receipt> {
     try {
       return await this.till.pay(order);

@@ -9,6 +9,7 @@ import { AdviserClient } from './adviser.client.js';
 import { CheckoutService } from './checkout.service.js';
 import { OrdersRepository } from './orders.repository.js';
 import { PaymentsClient } from './payments.client.js';
+import { SaleController } from './sale.controller.js';
 import { SearchClient } from './search.client.js';
 import { ServiceUrls } from './service-urls.js';
 import { ShopController } from './shop.controller.js';
@@ -23,7 +24,7 @@ import { StatusController } from './status.controller.js';
     // The sample listens on loopback only. A real application gives it `guards`.
     BreakwaterDashboardModule.forRoot({ public: true }),
   ],
-  controllers: [AdviceController, ShopController, StatusController],
+  controllers: [AdviceController, SaleController, ShopController, StatusController],
   providers: [AdviserClient, CheckoutService, OrdersRepository, PaymentsClient, SearchClient],
 })
 export class ShopModule {
@@ -31,7 +32,13 @@ export class ShopModule {
     return {
       module: ShopModule,
       // A short window and a long pause, so that a circuit opens, and stays open, while you watch.
-      imports: [BreakwaterModule.forRoot({ store, defaults: { breaker: { windowCalls: 20, openMs: 5000 } } })],
+      imports: [
+        BreakwaterModule.forRoot({
+          store,
+          inbound: { shed: true },
+          defaults: { breaker: { windowCalls: 20, openMs: 5000 } },
+        }),
+      ],
       providers: [
         { provide: ServiceUrls, useValue: urls },
         { provide: Pool, useValue: pool },

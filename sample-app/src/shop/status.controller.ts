@@ -1,9 +1,10 @@
 import { Controller, Get } from '@nestjs/common';
 import { HealthCheck, type HealthCheckResult, HealthCheckService } from '@nestjs/terminus';
-import { CircuitHealthIndicator, DependencyRegistry, type DependencySnapshot } from 'nestjs-breakwater';
+import { CircuitHealthIndicator, DependencyRegistry, type DependencySnapshot, Priority } from 'nestjs-breakwater';
 
 /** The routes that operators use. */
 @Controller()
+@Priority('critical')
 export class StatusController {
   constructor(
     private readonly terminus: HealthCheckService,
