@@ -18,7 +18,7 @@ groups:
 
       - alert: BreakwaterCallsFailing
         expr: |
-          sum by (job, breakwater_dependency) (rate(breakwater_calls_total{breakwater_outcome=~"failure|deadline"}[5m]))
+          sum by (job, breakwater_dependency) (rate(breakwater_calls_total{breakwater_outcome=~"failure|deadline|all-targets-failed"}[5m]))
           /
           (sum by (job, breakwater_dependency) (rate(breakwater_calls_total[5m])) > 0.1)
           > 0.05

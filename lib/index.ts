@@ -3,11 +3,14 @@ export type { BreakwaterOptions, ShutdownOptions } from './nest/breakwater.optio
 export type { BreakwaterFeatureAsyncOptions, BreakwaterFeatureOptions } from './nest/feature.module.js';
 export { Dependency } from './nest/dependency.decorator.js';
 export { Priority } from './nest/priority.decorator.js';
+export { Resilient, type ResilientDecorator, type ResilientOptions, Unprotected } from './nest/resilient.decorator.js';
 export { ResilienceInterceptor } from './nest/resilience.interceptor.js';
 
 export * from './policies/breaker/index.js';
 export * from './policies/bulkhead/index.js';
+export * from './policies/cache/index.js';
 export * from './policies/deadline/index.js';
+export * from './policies/failover/index.js';
 export * from './policies/fallback/index.js';
 export * from './policies/hedge/index.js';
 export * from './policies/rate-limit/index.js';
@@ -19,7 +22,9 @@ export type { Clock } from './support/clock.js';
 export type { Timer, Timers, TimerTarget } from './support/timers.js';
 
 export type { DependencyOptions, PolicyOptions } from './registry/dependency.options.js';
-export { DependencyRegistry } from './registry/dependency.registry.js';
+export type { UnprotectedTarget } from './core/coverage.js';
+export type { MethodDescription, OptionDescription, OptionSource } from './registry/describe.js';
+export { DependencyRegistry, type RegistryDescription } from './registry/dependency.registry.js';
 export type { ExecuteOptions } from './registry/execute.options.js';
 export type { Mode } from './registry/mode.js';
 export type { PartitionsOptions } from './registry/partitions.options.js';

@@ -6,7 +6,8 @@ import { Extractor, ExtractorConfig } from '@microsoft/api-extractor';
 import ts from 'typescript';
 
 /** Public types are derived from the list of policies, so the report shows it though the package does not export it. */
-const POLICY_LIST = /^(Listed|Breaker|Budget|Bulkhead|Deadline|Fallback|Hedge|RateLimit|Retry|Waiting)Types$/;
+const POLICY_LIST =
+  /^(Listed|Breaker|Budget|Bulkhead|Cache|Deadline|Failover|Fallback|Hedge|RateLimit|Retry|Waiting)Types$/;
 
 const { update } = parseArgs({ options: { update: { type: 'boolean', default: false } } }).values;
 const manifest = JSON.parse(readFileSync('package.json', 'utf8'));

@@ -81,6 +81,9 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
   /** The states of its targets. */
   retained: Set<PolicyStates> | undefined = undefined;
 
+  /** The call that it was detached from. While that waits for it, the two count as one call. */
+  worksFor?: CallRun;
+
   private caller!: Caller;
   private answered = false;
   private lastValue: unknown = undefined;
@@ -243,7 +246,9 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
     else this.release();
     const { runtime, isShadow } = call.method;
     // Those of a shadow would count the real call twice.
-    if (!runtime.traffic.hasListeners || isShadow) return;
+    const isCounted = this.worksFor?.closed === false;
+    this.worksFor &&= undefined;
+    if (!runtime.traffic.hasListeners || isShadow || isCounted) return;
     const durationMs = call.now() - call.startedAt;
     runtime.traffic.emit(this.describe({ type: 'call', outcome: this.outcome(), durationMs }));
   }

@@ -19,6 +19,9 @@ export class Call extends Scope {
   /** It is going down its chain for the first time, so no time has passed since `startedAt`. */
   starting = false;
 
+  /** For a detached call, the work around the call that began it. It may borrow that work's slot. */
+  origin?: Scope;
+
   private runner: CallRunner | undefined = undefined;
   private callerContext: AsyncResource | undefined = undefined;
 
@@ -66,6 +69,7 @@ export class Call extends Scope {
   dropData(): void {
     this.instance = this.runner = this.callerContext = this.realFailure = undefined;
     this.args = undefined as never;
+    this.origin &&= undefined;
   }
 
   protected override get lastRealFailure(): Failure | undefined {

@@ -41,6 +41,8 @@ const definitionSchema = z
       ),
       telemetry: z.optional(anObject('an object')),
       observes: z.optional(z.boolean('true or false')),
+      brings: z.optional(z.array(z.string('a name'), 'a list of names')),
+      whenOff: z.optional(callback()),
       declares: z.optional(callback()),
       stage: z.optional(callback()),
       operator: z.optional(callback()),
@@ -48,7 +50,7 @@ const definitionSchema = z
     {
       error: (issue) =>
         issue.code === 'unrecognized_keys'
-          ? 'Use one of: name, order, decorator, options, state, telemetry, observes, declares, stage, operator'
+          ? 'Use one of: name, order, decorator, options, state, telemetry, observes, brings, declares, stage, operator, whenOff'
           : 'an object with name, order, and operator or stage',
     },
   )
@@ -77,7 +79,7 @@ export function definePolicy(definition: PolicyDefinition<UserValue, UserValue>)
 
 function specFrom(definition: PolicyDefinition<UserValue, UserValue>): PolicySpec {
   const { name, order, decorator = name, options = {}, state, telemetry = {}, observes = false } = definition;
-  const { declares, stage, operator } = definition;
+  const { brings = [], declares, whenOff, stage, operator } = definition;
   return {
     name,
     order,
@@ -88,7 +90,9 @@ function specFrom(definition: PolicyDefinition<UserValue, UserValue>): PolicySpe
     telemetry,
     observes,
     slot: -1,
+    brings,
     declares,
+    whenOff,
     stage: stage ?? ((settings) => operatorStage(operator?.(settings) as PolicyStep<unknown>)),
   };
 }

@@ -4,13 +4,13 @@ import type { Timer } from '../support/timers.js';
 import { type Attempt, isAttempt } from './attempt.js';
 import type { CallRun } from './call-run.js';
 import { specOf } from './decorators/definitions.js';
-import { PolicyError } from './errors.js';
-import { forkOf, replyWith } from './fork.js';
+import { isShuttingDownError, PolicyError } from './errors.js';
+import { absorbSharedWork, forkOf, replyWith } from './fork.js';
 import { bug, Frame, type Step } from './frame.js';
 import { Failure, type Outcome, type TimeLimit, type Verdict } from './outcome.js';
 import { type PolicyStates, qualified } from './policy.js';
 import { type PriorityLevel, priorityOf } from './priority.js';
-import { mayOverlap, Repeat } from './repeat.js';
+import { mayChangeTarget, mayOverlap, Repeat } from './repeat.js';
 import type { PolicyRuntime } from './runtime.js';
 import { type InheritedValues, type LimitOwner, Scope } from './scope.js';
 import type * as contract from './stage.js';
@@ -41,6 +41,10 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
 
   get method(): string {
     return this.root.call.method.label;
+  }
+
+  get methodId(): unknown {
+    return this.root.call.method.id;
   }
 
   get args(): unknown[] {
@@ -106,6 +110,10 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
     return this.root.call.highestAttempt > 1;
   }
 
+  get mayChangeTarget(): boolean {
+    return mayChangeTarget(this.root);
+  }
+
   now(): number {
     return this.root.call.now();
   }
@@ -159,6 +167,22 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
     return substituteOf(this, qualified(this.step.policy, outcome), work, failure);
   }
 
+  answer(outcome: string, values: readonly unknown[]): void {
+    const { root } = this;
+    root.answeredBy = qualified(this.step.policy, outcome);
+    root.returnedFailure = undefined;
+    const given = root.call.method.isShadow ? [] : values;
+    given.forEach((value, index) => this.give(value, index === given.length - 1));
+    this.complete();
+  }
+
+  isOutage({ error, outcome: { kind } }: Failure): boolean {
+    // Work that is handed back at a shutdown will be done by another replica.
+    return (
+      kind !== 'answered' && kind !== 'bug' && kind !== 'cancelled' && !isShuttingDownError(error) && !this.isAbandoned
+    );
+  }
+
   isFailure(value: unknown): boolean {
     const { returnedFailure } = this.root;
     return returnedFailure !== undefined && returnedFailure.error === value;
@@ -173,19 +197,29 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
     return mayOverlap(this.root);
   }
 
+  mayDetach(): boolean {
+    return this.root.interpreter.rule.mayOverlap(this.root.call);
+  }
+
   objectionToSubstitute(
     { outcome }: Failure,
     isChosen = false,
   ): ReturnType<contract.PolicyExecution<unknown>['objectionToSubstitute']> {
+    absorbSharedWork(this.root);
     return this.root.interpreter.rule.objectionToSubstitute(this.root.call, outcome, isChosen);
   }
 
-  wouldRefuse(delayMs: number): string | undefined {
-    return this.step.all.map((step) => step.stage.wouldRefuse?.(this.asSeenBy(step), delayMs)).find(Boolean);
+  wouldRefuse(delayMs: number, target?: string): string | undefined {
+    return this.forecast(target, (step, states) => step.stage.wouldRefuse?.(this.asSeenBy(step, states), delayMs)).find(
+      Boolean,
+    );
   }
 
-  readyInMs(): number {
-    return this.step.all.reduce((most, step) => Math.max(most, step.stage.readyInMs?.(this.asSeenBy(step)) ?? 0), 0);
+  readyInMs(target?: string): number {
+    return Math.max(
+      0,
+      ...this.forecast(target, (step, states) => step.stage.readyInMs?.(this.asSeenBy(step, states)) ?? 0),
+    );
   }
 
   after(ms: number, work: () => void): Timer {
@@ -201,6 +235,10 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
     const withdraw = this.whenClosed(cancel);
     if (this.closed) cancel();
     return { cancel, dueAt: timer.dueAt };
+  }
+
+  whenCancelled(listener: (failure: Failure) => void): void {
+    this.cancelListener = (failure): void => this.resume(() => listener(failure));
   }
 
   resume(work: () => void): void {
@@ -266,7 +304,8 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
   enclosing<Watcher extends contract.PolicyWatcher>(): contract.EnclosingRun<Watcher> | undefined {
     const { state } = this;
     const { call } = this.root;
-    const holder = call.parent && state ? call.enclosing?.choose(holderOf, state) : undefined;
+    const around = call.parent ? call.enclosing : call.origin;
+    const holder = around?.live && state ? around.choose(holderOf, state) : undefined;
     return holder && ((holder as Attempt).runner?.runOf(state) as contract.EnclosingRun<Watcher>);
   }
 
@@ -286,6 +325,18 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
   get lastRequest(): contract.SeenRequest | undefined {
     const { attempt } = this;
     return attempt?.log && this.root.interpreter.rule.lastRequestOf(attempt);
+  }
+
+  get isOver(): boolean {
+    return this.closed;
+  }
+
+  get isReplaceable(): boolean {
+    const { attempt, root } = this;
+    // Only a request accounts for an attempt that timed out, and only a signal stops its body.
+    return (
+      root.call.method.traits.idempotent ?? (mayChangeTarget(root) && Boolean(attempt?.heedsCancel && this.lastRequest))
+    );
   }
 
   takeOver(): void {
@@ -312,9 +363,15 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
     if (isThenable(result)) result.then(undefined, (error) => this.resume(() => this.error(bug(error))));
   }
 
+  private forecast<Answer>(target: string | undefined, ask: (step: Step, states: PolicyStates) => Answer): Answer[] {
+    const { all, depth } = this.step;
+    const states = target === undefined ? this.states : this.statesAt(target);
+    return (target === undefined ? all : all.slice(depth + 1)).map((step) => ask(step, states));
+  }
+
   /** A view for another stage's forecast. It is closed, since a forecast must do nothing. */
-  private asSeenBy(step: Step): Execution {
-    const view = new Execution(this.root, step, undefined, undefined, this.states);
+  private asSeenBy(step: Step, states: PolicyStates): Execution {
+    const view = new Execution(this.root, step, undefined, undefined, states);
     view.attempt = this.attempt;
     view.closed = true;
     return view;
@@ -332,7 +389,7 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
   private ownerOf(limit: contract.PolicyLimit, work: Scope): LimitOwner {
     const { call } = this.root;
     const onLimit = (scope: Scope): void => {
-      if (work.cancellation) return;
+      if (work.cancellation || limit.holds?.() === false) return;
       const failure = work.expiry(call.method, limit.name, scope.limit);
       try {
         limit.onExpiry?.(this);

@@ -51,6 +51,12 @@ function deliveredBy(root: Passage, depth: number, subscriber: Observer<unknown>
   };
 }
 
+/** Makes the writes of the work that a call has detached, or is now hearing from, its own. */
+export function absorbSharedWork(root: Passage): void {
+  root.absorb(delivering);
+  root.absorb(root.lastDetached);
+}
+
 /** Makes what the source gives a frame's answer. One that comes from another call's work brings that call's writes. */
 export function replyWith(source: Observable<unknown>, frame: Frame<CallRun>): void {
   const { root } = frame;
@@ -210,6 +216,8 @@ function startDetached(
   const invoke: Callable['invoke'] = (attempt) => callable.invoke(attempt);
   const run = (root.lastDetached = new CallRun({ method, kind, reader, prepare, invoke }, root.instance, root.args));
   run.demand = root.demand?.follower();
+  run.call.origin = root.call.enclosing ?? root.call.origin;
+  run.worksFor = root;
   subscriber.add(() => run.unsubscribe());
   // Nothing but its own limit and a shutdown can cancel it, and those hold for all who share it.
   const sink = deliveredBy(run, -1, subscriber);

@@ -24,6 +24,8 @@ export interface Step {
 export interface Root {
   readonly call: Call;
   readonly interpreter: Interpreter;
+  /** Those of its dependency or partition, whatever the target. */
+  readonly states: PolicyStates | undefined;
   /** The latest failure that is going up the chain as a value. */
   returnedFailure: Failure | undefined;
   /** What policies have kept for the length of the call. */
@@ -56,6 +58,8 @@ export abstract class Frame<Shared extends Root = Root> implements Downstream, U
   /** The one that it has given the call. */
   limit: PolicyLimit | undefined = undefined;
 
+  cancelListener?: (failure: Failure) => void;
+
   protected progress: 'waiting' | 'answered' | 'taken over' = 'waiting';
   protected teardowns: Set<() => void> | undefined = undefined;
 
@@ -69,7 +73,8 @@ export abstract class Frame<Shared extends Root = Root> implements Downstream, U
   ) {
     while (step.needs !== undefined && !root.call.values[step.needs]) step = step.inner;
     const { policy } = (this.step = step);
-    this.state = policy?.state && (policy.slot < 0 ? states.of(policy) : states.listed[policy.slot]);
+    const own = policy?.state?.sharedByTargets ? (root.states as PolicyStates) : states;
+    this.state = policy?.state && (policy.slot < 0 ? own.of(policy) : own.listed[policy.slot]);
     this.kept = root.kept?.get(policy);
     this.target = owner?.target;
   }

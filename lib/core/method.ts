@@ -21,6 +21,8 @@ export interface Method {
   readonly dependency: string;
   /** The method's own name, which goes into idempotency keys. */
   readonly name: string;
+  /** Tells it from the dependency's other methods, whatever they are called. */
+  readonly id: unknown;
   /** `Class.method`, for people. */
   readonly label: string;
   readonly traits: Traits;

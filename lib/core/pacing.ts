@@ -1,10 +1,15 @@
-import type { Call } from './call.js';
-
 /** A handler that makes a few calls in turn should hear of each refusal at once. */
 const QUICK_REFUSALS = 10;
 
 // Taken now, since a test may fake it.
 const { nextTick } = process;
+
+/** What it needs of a call. */
+interface Call {
+  readonly enclosing: object | undefined;
+  readonly startedAt: number;
+  now(): number;
+}
 
 interface Refused {
   /** Its calls that came straight after a refusal, and were refused too. */

@@ -138,7 +138,9 @@ export abstract class Passage implements Root, CallRunner {
     const { substitute, call } = this;
     const isSpared =
       substitute?.closed === false && depth <= substitute.step.depth && !this.isLimitedOutside(substitute);
-    if (depth >= outermost && !isSpared && call.cancellation === failure) frame.error(failure);
+    if (depth < outermost || isSpared || call.cancellation !== failure) return;
+    frame.cancelListener?.(failure);
+    frame.error(failure);
   }
 
   private isLimitedOutside({ step }: Frame): boolean {

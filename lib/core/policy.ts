@@ -49,6 +49,8 @@ export interface PolicyState<Options, State> {
   create(options: Options, host: PolicyHost<State>): State;
   /** The options on which methods may differ. */
   readonly perMethod?: readonly string[];
+  /** Targets use their dependency's or partition's, and have none of their own. */
+  readonly sharedByTargets?: boolean;
   /** The options have changed. */
   configure?(state: State, options: Options): void;
   /** The policy, or the whole dependency, has been switched off. */
@@ -89,10 +91,14 @@ export interface PolicyDefinition<Options, State, Given = UserValue> {
   telemetry?: PolicyTelemetry;
   /** It runs in `observe` mode too, on a stand-in for each call, and so must leave values as they are. Default false. */
   observes?: boolean;
+  /** The built-in policies that a method gets along with it, by their keys in the configuration. */
+  brings?: readonly string[];
   declares?(given: Given): MethodDeclaration;
   /** Called at boot and on each change of options. An error that it throws fails that, and names the method. */
   stage?(options: Options, method: MethodDeclaration): PolicyStage<State>;
-  /** The same as an RxJS operator. */
+  /** What the method cannot do without. It stands in the policy's place while that is switched off or only observed. */
+  whenOff?(options: Options): PolicyStage<State>;
+  /** The same as `stage`, as an RxJS operator. */
   operator?(options: Options): PolicyStep<State>;
 }
 
@@ -109,7 +115,9 @@ export interface PolicySpec {
   readonly observes: boolean;
   /** For a built-in policy, its place in the list. -1 for a user's. */
   slot: number;
+  readonly brings: readonly string[];
   declares?(given: UserValue): MethodDeclaration;
+  whenOff?(options: UserValue): PolicyStage;
   stage(options: UserValue, method: MethodDeclaration): PolicyStage;
 }
 

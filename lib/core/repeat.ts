@@ -102,18 +102,22 @@ export function hazardAfter(root: Passage): Hazard | undefined {
   return isInDoubt && !request ? 'not-idempotent' : foreignHazardOf(root);
 }
 
+/** A key protects a write only from a repeat at the same receiver. */
+export function mayChangeTarget({ call, interpreter }: Passage): boolean {
+  return call.method.traits.idempotent === true || !interpreter.rule.mayWrite(call);
+}
+
 export function mayOverlap({ call, interpreter }: Passage): boolean {
   return call.method.traits.idempotent === true && interpreter.rule.mayOverlap(call);
 }
 
 /** The failure for an attempt after the first, or after another call's on its behalf, that may not start, at this target. */
 export function refuseRepeat(root: Passage, target: string | undefined): Failure | undefined {
-  const { call, lastAttempt, interpreter } = root;
+  const { call, lastAttempt } = root;
   // A shadow has one real attempt to follow. How another would have gone is not known.
   if (call.method.isShadow) return withheld(root, 'it is only observed');
   if (root.openAttempts > 0) return mayOverlap(root) ? undefined : withheld(root, 'it may not run twice at once');
-  // A key protects a write only from a repeat at the same receiver.
-  if (target !== lastAttempt?.target && interpreter.rule.mayWrite(call)) return insteadOfRepeat(root, 'unkeyed-write');
+  if (target !== lastAttempt?.target && !mayChangeTarget(root)) return insteadOfRepeat(root, 'unkeyed-write');
   const hazard = root.cleared ? undefined : Repeat.ofLast(root).now();
   return hazard && insteadOfRepeat(root, hazard);
 }

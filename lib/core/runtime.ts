@@ -2,6 +2,7 @@ import type { Unsubscribable } from 'rxjs';
 import { type Clock, systemClock } from '../support/clock.js';
 import { Timers } from '../support/timers.js';
 import { runCallback } from '../support/user-callback.js';
+import { Coverage } from './coverage.js';
 import { EventStream } from './event-stream.js';
 import type { AnyEvent } from './events.js';
 import { Pacing } from './pacing.js';
@@ -25,6 +26,7 @@ export class Runtime implements PolicyRuntime {
   readonly events = new EventStream<AnyEvent>();
   readonly traffic = new EventStream<AnyEvent>();
   readonly running = new RunningCalls();
+  readonly coverage = new Coverage();
   readonly pacing = new Pacing();
   /** Each says whether the running code is inside a database transaction. */
   readonly transactionProbes: (() => unknown)[] = [];

@@ -58,6 +58,9 @@ export interface PolicyRun<State = UserValue> {
   readonly attempt: PolicyAttempt | undefined;
   /** That attempt's last request to the dependency, if one was seen. */
   readonly lastRequest: SeenRequest | undefined;
+  readonly isOver: boolean;
+  /** If that attempt were cut off now, the repeat rule would let another target take its place. */
+  readonly isReplaceable: boolean;
   /** Stops the run, and passes nothing more on from it, not even the present result. The stage must now answer itself. */
   takeOver(): void;
   /** What a failure of this run says about the dependency's health. */
@@ -109,6 +112,8 @@ export interface PolicyLimit {
   readonly ms: number;
   /** For the error, as in "the call’s deadline". */
   readonly name: string;
+  /** Asked when it runs out. `false` lets the work go on. */
+  holds?(): boolean;
   onExpiry?(call: PolicyExecution<UserValue>): void;
 }
 
@@ -136,6 +141,8 @@ export interface PolicyExecution<State> {
   readonly partition: string | undefined;
   /** `Class.method`, or the `operation` of an `execute`. */
   readonly method: string;
+  /** The same for all the calls of one method or operation, and for no others of the dependency. */
+  readonly methodId: unknown;
   readonly args: readonly UserValue[];
   /** The `this` for the functions among the policy's options. */
   readonly instance: unknown;
@@ -167,6 +174,8 @@ export interface PolicyExecution<State> {
   readonly attemptNumber: number;
   /** It is part of a repeat of some work further out, here or in a calling service. */
   readonly isWithinRepeat: boolean;
+  /** No write that it may have made ties it to its last target. */
+  readonly mayChangeTarget: boolean;
   /** The rest of the chain's latest attempt. */
   readonly attempt: PolicyAttempt | undefined;
   /** The runtime's time. It stands still while a call goes straight down the chain. */
@@ -189,6 +198,10 @@ export interface PolicyExecution<State> {
   explain<Raised extends PolicyError>(make: () => Raised, limit: string, cause?: unknown): Raised;
   /** Answers in the method's place, outside whatever has expired. `outcome` goes into the `call` event. */
   substitute(outcome: string, work: () => unknown, failure?: Failure): Observable<UserValue>;
+  /** The same at once, with values that are at hand. */
+  answer(outcome: string, values: readonly unknown[]): void;
+  /** Whether a failure is of the kind that a fallback covers: no answer, no bug, and no caller who has left. */
+  isOutage(failure: Failure): boolean;
   /** Whether a value that has just come is a failure that the method returned, such as a 503 `Response`. */
   isFailure(value: unknown): boolean;
 
@@ -196,18 +209,22 @@ export interface PolicyExecution<State> {
   planRepeat(failure: Failure, isChosen?: boolean): PolicyRepeat;
   /** Whether a second attempt may run beside the first. */
   mayOverlap(): boolean;
+  /** Whether its work may be detached or shared: it is in no transaction, and has no stream for an argument. */
+  mayDetach(): boolean;
   /** Why nothing may answer in the method's place after this failure, if that is so. The log has been told. */
   objectionToSubstitute(
     failure: Failure,
     isChosen?: boolean,
   ): 'unkeyed-write' | 'keyed-write' | 'transaction' | undefined;
-  /** The first reason that any of the method's policies has to refuse an attempt in `delayMs`. */
-  wouldRefuse(delayMs: number): string | undefined;
+  /** The first reason that any of the method's policies has to refuse an attempt in `delayMs`. With a `target`, any further in. */
+  wouldRefuse(delayMs: number, target?: string): string | undefined;
   /** Milliseconds until all of them would let an attempt through at once. */
-  readyInMs(): number;
+  readyInMs(target?: string): number;
 
   /** Says what the stage is waiting on, to be unsubscribed from when the call leaves it. It waits on one thing at a time. */
   waitOn(subscription: Unsubscribable): void;
+  /** For a stage that has replied, and so has no run to hear it from. The listener may `answer`, and otherwise the call fails. */
+  whenCancelled(listener: (failure: Failure) => void): void;
   /** Runs `work` later, as `resume` does. */
   after(ms: number, work: () => void): Timer;
   /** Runs `work` in the caller's async context, unless the call has left the stage. An error from it fails the call. */

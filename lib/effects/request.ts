@@ -99,8 +99,10 @@ export class SentRequest extends Entry implements KnownRequest {
   /** Takes a better account of how it ended than its status gave. */
   revise(outcome: Reading): void {
     this.outcome = this.describe(outcome);
-    // A request that the client would not send has done nothing.
-    const wasDelivered = !wasNotCarriedOut(outcome) && !(outcome.kind === 'bug' && this.sentAt === undefined);
+    // One that the client would not send, or that was not paid for, has done nothing either.
+    const isVoid =
+      (outcome.kind === 'bug' && this.sentAt === undefined) || (outcome.kind === 'answered' && outcome.status === 402);
+    const wasDelivered = !wasNotCarriedOut(outcome) && !isVoid;
     this.count(wasDelivered && outcome.kind !== 'answered', wasDelivered);
   }
 

@@ -1,5 +1,5 @@
 import { closest, distance } from 'fastest-levenshtein';
-import type { MethodSpec } from '../registry/dependency-settings.js';
+import { type MethodSpec, policiesOf } from '../registry/dependency-settings.js';
 import type { DependencyTable } from '../registry/dependency-table.js';
 import type { DependencyState } from '../registry/dependency.js';
 import type { GivenDependency } from '../registry/dependency.options.js';
@@ -79,7 +79,7 @@ function withoutDecorator(
     if (
       (policy && listingOf(policy)?.isUniversal) ||
       switches[name] === false ||
-      methods.some((method) => method.policies[name])
+      methods.some((method) => policiesOf(method)[name])
     )
       return [];
     return `"${option}", but no method with @${decorator}. Add the decorator`;

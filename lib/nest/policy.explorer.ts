@@ -7,10 +7,11 @@ import {
 } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { isShape } from '../support/shapes.js';
-import { methodsOf } from '../core/decorators/definitions.js';
+import { classResilient, methodsOf } from '../core/decorators/definitions.js';
 import { addExplorer, type Explorer } from '../core/decorators/ownership.js';
 import { Application } from './application.js';
 import { clsTransactionProbe } from './cls-transactions.js';
+import { logCover } from './cover-class.js';
 import { ResilienceInterceptor } from './resilience.interceptor.js';
 
 /** Finds the decorated classes, and the `useFactory` and `useValue` instances that injection does not reach. */
@@ -31,6 +32,7 @@ export class PolicyExplorer implements Explorer, OnModuleInit, OnApplicationBoot
 
   onModuleInit(): void {
     for (const step of this.steps()) step();
+    this.logCovers();
     this.findDrivers();
   }
 
@@ -50,6 +52,19 @@ export class PolicyExplorer implements Explorer, OnModuleInit, OnApplicationBoot
         // The same error is thrown again where it belongs: at boot, or by the method's own first call.
       }
     }
+  }
+
+  private logCovers(): void {
+    const classes = new Map<object, object | undefined>();
+    for (const { metatype, inject, instance } of [
+      ...this.discovery.getProviders(),
+      ...this.discovery.getControllers(),
+    ]) {
+      const made = isShape(instance) ? instance : undefined;
+      const prototype: unknown = metatype && !inject ? metatype.prototype : made && Object.getPrototypeOf(made);
+      if (isShape(prototype) && classResilient(prototype)) classes.set(prototype, made);
+    }
+    for (const [prototype, instance] of classes) logCover(prototype, instance);
   }
 
   /** Twice, since other modules may use a client, or make one, as they start. */

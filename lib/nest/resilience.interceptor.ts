@@ -5,6 +5,8 @@ import { OWNER, setOwner } from '../core/decorators/ownership.js';
 import { RESULT_KINDS } from '../core/results/declared-kind.js';
 import { DecoratedMethod } from '../registry/decorated-method.js';
 import type { DependencyTable } from '../registry/dependency-table.js';
+import type { DependencyState } from '../registry/dependency.js';
+import { coverClass } from './cover-class.js';
 import { readDecorators } from './read-decorators.js';
 
 /**
@@ -16,6 +18,8 @@ export class ResilienceInterceptor implements NestInterceptor {
   readonly brand: symbol = OWNER;
   // By class too, since a subclass may name another dependency.
   private readonly methods = new Map<MethodDefinition, WeakMap<object, DecoratedMethod>>();
+  /** For the classes whose `@Resilient` gives no name. */
+  private readonly ofClass = new WeakMap<object, DependencyState>();
 
   /** @internal */
   constructor(
@@ -46,17 +50,29 @@ export class ResilienceInterceptor implements NestInterceptor {
    * @internal
    */
   declare(prototype: object): void {
+    // An heir of a class with `@Resilient` may have methods of its own.
+    coverClass(prototype);
     for (const definition of methodsOf(prototype)) {
       if (!this.methods.get(definition)?.has(prototype)) this.resolve(definition, prototype);
     }
+  }
+
+  private dependencyOf(prototype: object): DependencyState {
+    const dependency = this.ofClass.get(prototype) ?? this.table.addPrivate(prototype.constructor.name);
+    this.ofClass.set(prototype, dependency);
+    return dependency;
   }
 
   private resolve(definition: MethodDefinition, prototype: object): DecoratedMethod {
     const { key, original } = definition;
     const name = String(key);
     const label = `${prototype.constructor.name}.${name}`;
-    const { dependency: dependencyName, ...declared } = readDecorators(definition, prototype, label);
-    const dependency = dependencyName ? this.table.getOrAdd(dependencyName) : this.table.addPrivate(label);
+    const { dependency: dependencyName, isOfClass, ...declared } = readDecorators(definition, prototype, label);
+    const dependency = dependencyName
+      ? this.table.getOrAdd(dependencyName)
+      : isOfClass
+        ? this.dependencyOf(prototype)
+        : this.table.addPrivate(label);
     const spec = { ...declared, name, label, place: label, lasting: true };
     const method = new DecoratedMethod(spec, dependency, RESULT_KINDS[definition.kind], original);
     this.methods.set(definition, (this.methods.get(definition) ?? new WeakMap()).set(prototype, method));

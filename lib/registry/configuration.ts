@@ -8,8 +8,11 @@ import { mildest } from './mode.js';
 export class Configuration {
   constructor(
     private readonly defaults: GivenDependency,
-    private readonly root?: GivenDependency,
-    private readonly features?: GivenDependency,
+    /** With `changes` laid over it. */
+    readonly root?: GivenDependency,
+    readonly features?: GivenDependency,
+    /** What `registry.configure` has said. */
+    readonly changes?: GivenDependency,
   ) {}
 
   /** Whether anything names the dependency. */
@@ -17,8 +20,9 @@ export class Configuration {
     return (this.root ?? this.features) !== undefined;
   }
 
-  withRoot(changes: GivenDependency, place: string): Configuration {
-    return new Configuration(this.defaults, overlayDependency(this.root ?? {}, changes, place), this.features);
+  withChanges(changes: GivenDependency, place: string): Configuration {
+    const over = (lower: GivenDependency = {}): GivenDependency => overlayDependency(lower, changes, place);
+    return new Configuration(this.defaults, over(this.root), this.features, over(this.changes));
   }
 
   withFeature(feature: GivenDependency, place: string): Configuration {
@@ -31,7 +35,7 @@ export class Configuration {
         'another forFeature gives one of these options a different value. Set it in only one of them.',
       );
     }
-    return new Configuration(defaults, root, merged);
+    return new Configuration(defaults, root, merged, this.changes);
   }
 
   /** A feature's numbers are more exact than the root's `defaults`, but it cannot switch on what those switch off. */

@@ -1,4 +1,4 @@
-import { inspect } from 'node:util';
+import { inspect, isDeepStrictEqual } from 'node:util';
 import { BreakwaterConfigError } from '../support/options.js';
 import type { MethodSpec } from './dependency-settings.js';
 import { type ByPolicy, POLICIES } from './policies.js';
@@ -23,7 +23,7 @@ export class Declarations {
         if (otherPlace === undefined) {
           places = new Map(places).set(`${name}.${option}`, place);
           shared = { ...shared, [name]: { ...shared[name], [option]: value as unknown } };
-        } else if (declared !== value) {
+        } else if (!isDeepStrictEqual(declared, value)) {
           throw new BreakwaterConfigError(
             place,
             `sets the ${name}'s "${option}" to ${inspect(value)}, but ${otherPlace} sets it to ${inspect(declared)}, ` +

@@ -5,6 +5,7 @@ import type { PartitionBy, Partitioned } from '../core/decorators/naming.js';
 import { checkLayer } from '../core/define-policy.js';
 import type { Traits } from '../core/method.js';
 import type { MethodDeclaration, PolicySpec } from '../core/policy.js';
+import type { PolicyStage } from '../core/stage.js';
 import { BreakwaterConfigError } from '../support/options.js';
 import type { GivenDependency } from './dependency.options.js';
 import type { Mode } from './mode.js';
@@ -30,6 +31,8 @@ export interface MethodPolicies extends Partitioned {
 }
 
 export interface MethodSpec extends MethodPolicies {
+  /** `Class.method`, or an operation's name. */
+  readonly label: string;
   /** Where it was written, for errors. */
   readonly place: string;
   /** A decorated method, and not one `execute`. */
@@ -79,16 +82,28 @@ export function planMethod(
   const mode = modeOf(layers);
   const policies = [...POLICIES, ...(method.custom ?? [])].sort((one, other) => one.order - other.order);
   const declared = declarationOf(policies, method);
+  const asked = policiesOf(method);
+  const stageOf = (
+    policy: PolicySpec,
+    own: object,
+    make: (options: object) => PolicyStage | undefined,
+  ): PlannedStage[] => {
+    const options = resolve(policy, layers, own, place);
+    const stage = atPlace(policy, place, () => make(options));
+    return stage ? [{ stage, policy }] : [];
+  };
   const whenOff = (policy: PolicySpec): PlannedStage[] => {
-    const stage = listingOf(policy)?.otherwise;
+    const [own, stage] = [asked[policy.name], listingOf(policy)?.otherwise];
+    if (own && policy.whenOff) return stageOf(policy, own, policy.whenOff);
     return stage ? [{ stage, policy }] : [];
   };
   // In every mode, so that a mistake fails the boot, and not the switch to `enforce`.
   const enforced = policies.flatMap((policy): PlannedStage[] => {
-    const own = listingOf(policy)?.isUniversal ? {} : method.policies[policy.name];
-    if (!own || !isOn(policy, layers)) return whenOff(policy);
-    const options = resolve(policy, layers, own, place);
-    return [{ stage: atPlace(policy, place, () => policy.stage(options, declared)), policy }];
+    const { isUniversal, unasked } = listingOf(policy) ?? {};
+    const own = isUniversal ? {} : asked[policy.name];
+    if (!isOn(policy, layers)) return whenOff(policy);
+    if (own) return stageOf(policy, own, (options) => policy.stage(options, declared));
+    return unasked ? [{ stage: unasked, policy }] : whenOff(policy);
   });
   const stages = mode === 'enforce' ? enforced : policies.flatMap(whenOff);
   if (mode === 'observe') {
@@ -103,6 +118,12 @@ export function planMethod(
     rules: { ...layers.defaults.rules, ...method.rules, ...layers.overrides.rules },
     partitionBy: layers.overrides.partitionBy ?? method.partitionBy ?? layers.defaults.partitionBy,
   };
+}
+
+/** Those that a method asked for, and those that they bring along. */
+export function policiesOf({ policies, custom = [] }: MethodPolicies): ByPolicy {
+  const brought = [...POLICIES, ...custom].flatMap(({ name, brings }) => (policies[name] ? brings : []));
+  return { ...policies, ...Object.fromEntries(brought.map((name) => [name, policies[name] ?? {}])) };
 }
 
 /** What any one of them says holds. */
@@ -125,7 +146,7 @@ function modeOf({ defaults, overrides }: Layers): Mode {
   return overrides.mode ?? defaults.mode ?? 'enforce';
 }
 
-function isOn({ name }: PolicySpec, { defaults, overrides }: Layers): boolean {
+export function isOn({ name }: PolicySpec, { defaults, overrides }: Layers): boolean {
   return (overrides.switches?.[name] ?? defaults.switches?.[name]) !== false;
 }
 

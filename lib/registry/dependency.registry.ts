@@ -1,11 +1,20 @@
 import type { Observable } from 'rxjs';
 import type { CurrentCall } from '../context/current-call.js';
+import type { UnprotectedTarget } from '../core/coverage.js';
 import { parseOptions } from '../support/options.js';
 import type { DependencyTable } from './dependency-table.js';
 import { type DependencyOptions, dependencySchema } from './dependency.options.js';
+import { describeMethods, type MethodDescription } from './describe.js';
 import type { ExecuteOptions } from './execute.options.js';
 import { Executor } from './executor.js';
 import type { BreakwaterEvent, DependencyHandle, DependencySnapshot, TrafficEvent } from './policy-types.js';
+
+/** What is protected, and what is not. */
+export interface RegistryDescription {
+  readonly methods: MethodDescription[];
+  /** Since the boot, the most called first. */
+  readonly unprotected: UnprotectedTarget[];
+}
 
 /** One breaker, one bulkhead and one retry budget for each named dependency of the application. Inject it. */
 export class DependencyRegistry {
@@ -43,6 +52,11 @@ export class DependencyRegistry {
     return Object.fromEntries(this.table.all().map((dependency) => [dependency.name, dependency.snapshot()]));
   }
 
+  /** Each method's effective options, and what has been called with no protection, as plain data. */
+  describe(): RegistryDescription {
+    return { methods: this.table.all().flatMap(describeMethods), unprotected: this.table.runtime.coverage.list() };
+  }
+
   /**
    * Changes a dependency's options while it runs, with the precedence of `dependencies[name]`. Options that
    * are not named keep their values. A bad one throws and changes nothing. No call in flight is lost.
@@ -51,7 +65,7 @@ export class DependencyRegistry {
     const place = `registry.configure(${JSON.stringify(name)})`;
     const dependency = this.table.get(name);
     dependency.configure(
-      dependency.configuration.withRoot(parseOptions(dependencySchema, options, place), place),
+      dependency.configuration.withChanges(parseOptions(dependencySchema, options, place), place),
       place,
     );
   }

@@ -9,6 +9,7 @@ import {
   type MethodPlan,
   type MethodSpec,
   planMethod,
+  policiesOf,
   resolve,
   resolveShared,
   type SharedSettings,
@@ -34,6 +35,8 @@ export class DependencyState implements StateOwner {
   readonly shadows = new Set<Unsubscribable>();
   /** The decorated methods, so that a new configuration can be checked against them. */
   readonly methods: MethodSpec[] = [];
+  /** By label, the latest options of each `execute`. */
+  readonly operations = new Map<string, MethodSpec>();
   /** The policies that a method or an `execute` has asked for. The others have a state too, which stays idle. */
   readonly usedPolicies = new Set<string>();
   /** Replaced, never changed, so that methods can tell by identity when to rebuild their chains. */
@@ -87,7 +90,8 @@ export class DependencyState implements StateOwner {
     this.declarations = declarations;
     for (const policy of method.custom ?? []) this.adopt(policy, method);
     if (method.lasting) this.methods.push(method);
-    for (const policy in method.policies) if (method.policies[policy]) this.usedPolicies.add(policy);
+    else this.operations.set(method.label, method);
+    for (const [policy, own] of Object.entries(policiesOf(method))) if (own) this.usedPolicies.add(policy);
     return plan;
   }
 

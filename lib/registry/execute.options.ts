@@ -11,7 +11,7 @@ import type { AllPolicies } from './policy-types.js';
 export interface ExecuteOptions extends Partitioned, AllPolicies<'execute'> {
   /** Stands for a method's name in events and idempotency keys, to keep a charge apart from a refund. Default `'execute'`. */
   operation?: string;
-  /** Decorators that `definePolicy` made, such as `[LastGood()]`. */
+  /** Decorators that `definePolicy` made, such as `[CoolOff()]`. */
   custom?: readonly PolicyDecorator[];
 }
 

@@ -7,7 +7,7 @@ import type { DependencyState } from './dependency.js';
 import { toPartitionKey } from './partitions.js';
 import { warnOfFailure } from './shadow.js';
 
-export type NamedSpec = MethodSpec & Pick<Method, 'name' | 'label'>;
+export type NamedSpec = MethodSpec & Pick<Method, 'name'>;
 
 /** The chain of a decorated method, or of an `execute`. It follows changes to the dependency's configuration. */
 export class ProtectedMethod {
@@ -51,6 +51,7 @@ export class ProtectedMethod {
     return {
       runtime: state.runtime,
       dependency: state.name,
+      id: this.spec.lasting ? this.spec : name,
       name,
       label,
       traits: plan.traits,

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { withCallContext } from '../context/call-context.js';
 import type { StandIn } from '../core/decorators/ownership.js';
+import { readDecorators } from '../nest/read-decorators.js';
 import type { RetryOptions } from '../policies/retry/index.js';
 import { toKey } from '../effects/index.js';
 
@@ -10,12 +11,10 @@ export const runPlainBody: StandIn = (definition, prototype, instance, args) =>
     definition.original.apply(instance, args),
   );
 
-function keyOf(...[{ key, uses }, prototype, instance, args]: Parameters<StandIn>): string | undefined {
+function keyOf(...[definition, prototype, instance, args]: Parameters<StandIn>): string | undefined {
   try {
-    const place = String(key);
-    const retry: RetryOptions | undefined = uses
-      .find(({ policy }) => policy.name === 'retry')
-      ?.read(place, prototype).options;
+    const place = String(definition.key);
+    const retry: RetryOptions | undefined = readDecorators(definition, prototype, place).policies.retry;
     const given = retry?.idempotencyKey;
     if (typeof given === 'function') return toKey(given.apply(instance, args), place);
     return given ? randomUUID() : undefined;

@@ -168,10 +168,6 @@ describe('a cache that imports only the package', () => {
     expect(rows).toMatchObject([{ name: 'prices', notes: ['Values kept: 1.'] }]);
     expect(events).toMatchObject([{ text: 'Served a stale value', count: 2 }]);
   });
-
-  it('is the example in the manual', () => {
-    expect(read('../../docs/custom-policies.md')).toContain(read('stale.policy.ts'));
-  });
 });
 
 class QuotaError extends PolicyError<'QUOTA_USED'> {

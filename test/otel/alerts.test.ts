@@ -189,6 +189,7 @@ async function scrapeAfterTrouble() {
     settle(registry.execute(name, work, policies));
   const fail = () => Promise.reject(refused());
   await run('poor', fail, { retry: true });
+  await run('regions', fail, { failover: { targets: ['eu', 'us'] } });
   await run('poor', fail, { fallback: () => 'spare' });
   for (let i = 0; i < 10; i++) await run('down', fail, { retry: true });
   for (let i = 0; i < 2; i++) {
@@ -214,14 +215,14 @@ describe('the alert rules, against the real exporter', () => {
     for (const { alert, expr, annotations } of rules) {
       const selectors = [...expr.matchAll(/\((breakwater_\w+)(?:\{(.*?)\})?[[)](?! group_left)/g)];
       expect(selectors, alert).not.toEqual([]);
-      const known = new Set<string>();
+      // A process sheds or observes, and never both. The shedder's own tests see the label.
+      const known = new Set<string>(expr.includes('inbound') ? ['mode'] : []);
       for (const [, metric, matchers = ''] of selectors) {
         const series = samples.filter(({ name }) => `breakwater_${name}` === metric);
         expect(series, metric).not.toEqual([]);
         for (const name of [series[0]!.name!, ...series.flatMap(({ labels }) => Object.keys(labels))]) known.add(name);
         for (const [, label, values] of matchers.matchAll(/breakwater_(\w+)(?:=~?|!=)"(.*?)"/g)) {
           const given = series.map(({ labels }) => labels[label]);
-          // A process sheds or observes, and never both. The shedder's own tests see the other label.
           if (label === 'mode' && metric.includes('inbound')) continue;
           for (const value of values.split('|')) expect(given, `${metric} ${label}`).toContain(value);
         }

@@ -204,8 +204,9 @@ describe.each(STYLES)('retry (%s)', (style) => {
   });
 
   it('ignores an open circuit that the method does not use', async () => {
-    const { call, dep } = await subject(style, { retry: true });
-    dep.breaker.forceOpen();
+    const { call, dep, registry } = await subject(style, { retry: true });
+    await settle(registry.execute('dep', failing(), { breaker: { minCalls: 1, openMs: 60_000 } }));
+    expect(dep.breaker.state).toBe('open');
     const work = failing();
     await settle(call(work));
     expect(work).toHaveBeenCalledTimes(3);

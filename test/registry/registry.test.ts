@@ -29,7 +29,9 @@ describe('DependencyRegistry', () => {
 
   it('applies just the policies that execute names', async () => {
     const { registry } = await boot({}, { dependencies: { dep: {} } });
-    registry.get('dep').breaker.forceOpen();
+    const fail = () => Promise.reject(new Error('Down'));
+    await registry.execute('dep', fail, { breaker: { minCalls: 1, openMs: 60_000 } }).catch(() => undefined);
+    expect(registry.get('dep').breaker.state).toBe('open');
     expect(await registry.execute('dep', async () => 'ran', { breaker: false, retry: true })).toBe('ran');
   });
 

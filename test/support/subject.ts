@@ -2,10 +2,12 @@ import { Injectable } from '@nestjs/common';
 import {
   type BreakwaterOptions,
   Bulkhead,
+  Cached,
   CircuitBreaker,
   Deadline,
   Dependency,
   type ExecuteOptions,
+  Failover,
   Fallback,
   RateLimit,
   Hedge,
@@ -30,6 +32,8 @@ export function decorate({
   fallback,
   hedge,
   rateLimit,
+  cache,
+  failover,
   custom = [],
 }: any): MethodDecorator {
   const optionsOf = (given: unknown): any => (given === true ? undefined : given);
@@ -41,6 +45,8 @@ export function decorate({
     breaker && CircuitBreaker(optionsOf(breaker)),
     deadline && Deadline(optionsOf(deadline)),
     hedge && Hedge(optionsOf(hedge)),
+    cache && Cached(cache),
+    failover && Failover(optionsOf(failover)),
     ...custom,
   ].filter(Boolean);
   return (...args) => decorators.forEach((decorator) => decorator(...args));

@@ -1,3 +1,4 @@
+import { BreakwaterConfigError } from '../../support/options.js';
 import { processWide } from '../../support/process-wide.js';
 import type { PolicySpec } from '../policy.js';
 import type { DeclaredKind } from '../results/declared-kind.js';
@@ -21,15 +22,24 @@ export interface PolicyUse {
 
 export interface MethodDefinition {
   readonly key: string | symbol;
+  /** The prototype that has it. */
+  readonly holder: object;
   /** `@Idempotent` puts its watcher here, beneath the policies. */
   original: AnyMethod;
   readonly kind: DeclaredKind;
   readonly uses: PolicyUse[];
+  /** The arguments of its `@Resilient`. */
+  resilient?: readonly unknown[];
+  /** A wrapper further out has taken its policies. */
+  isSuperseded: boolean;
 }
 
 export interface ClassDefinition {
   /** The arguments of `@Dependency`. */
   dependency?: readonly [name: unknown, options: unknown];
+  /** The arguments of `@Resilient`. */
+  resilient?: readonly unknown[];
+  readonly unprotected: Set<string | symbol>;
   readonly methods: Map<string | symbol, MethodDefinition>;
 }
 
@@ -51,19 +61,35 @@ export function specOf(policy: object): PolicySpec {
 
 export function ownDefinition(prototype: object): ClassDefinition {
   let definition = byPrototype.get(prototype);
-  if (!definition) byPrototype.set(prototype, (definition = { methods: new Map() }));
+  if (!definition) byPrototype.set(prototype, (definition = { methods: new Map(), unprotected: new Set() }));
   return definition;
 }
 
-function ancestry(prototype: object | null): object[] {
+export function knownDefinition(prototype: object): ClassDefinition | undefined {
+  return byPrototype.get(prototype);
+}
+
+export function ancestry(prototype: object | null): object[] {
   return prototype ? [prototype, ...ancestry(Object.getPrototypeOf(prototype) as object | null)] : [];
 }
 
-/** The `@Dependency` of a class or of its nearest ancestor that has one. */
+/** The `@Dependency` of a class or of its nearest ancestor that has one. A `@Resilient` that has a name counts as one. */
 export function classDependency(prototype: object): ClassDefinition['dependency'] {
-  return ancestry(prototype)
-    .map((ancestor) => byPrototype.get(ancestor)?.dependency)
-    .find(Boolean);
+  const own = ({ dependency, resilient: [name] = [] }: ClassDefinition): ClassDefinition['dependency'] => {
+    if (typeof name !== 'string') return dependency;
+    if (!dependency || dependency[0] === name) return [name, dependency?.[1]];
+    throw new BreakwaterConfigError(prototype.constructor.name, '@Dependency and @Resilient give two names. Keep one.');
+  };
+  return definitionsOf(prototype).map(own).find(Boolean);
+}
+
+/** The same for the arguments of `@Resilient`. */
+export function classResilient(prototype: object): ClassDefinition['resilient'] {
+  return definitionsOf(prototype).find(({ resilient }) => resilient)?.resilient;
+}
+
+function definitionsOf(prototype: object): ClassDefinition[] {
+  return ancestry(prototype).flatMap((ancestor) => byPrototype.get(ancestor) ?? []);
 }
 
 /** A class's decorated methods, with those it inherits and does not override. */

@@ -32,22 +32,30 @@ export function isPolicyWrapper(method: object): boolean {
   return wrappers.has(method);
 }
 
-/** Records one decorator, and wraps the method unless another of ours has just done so. */
+/** Records one decorator. */
 export function protect(use: PolicyUse): PolicyDecorator {
-  const decorate = (target: object, key: string | symbol, descriptor?: PropertyDescriptor): void => {
-    if (typeof target === 'function' || typeof descriptor?.value !== 'function') {
-      const owner = typeof target === 'function' ? target : target.constructor;
-      throw new BreakwaterConfigError(
-        key === undefined ? owner.name : `${owner.name}.${String(key)}`,
-        `@${use.policy.decorator} works on instance methods only. Move it to one, or use registry.execute.`,
-      );
-    }
-    const below = ownDefinition(target).methods.get(key);
-    const definition = below && wrappers.has(descriptor.value) ? below : wrap(target, key, descriptor, below);
-    definition.uses.unshift(use);
-  };
+  const decorate = (target: object, key: string | symbol, descriptor?: PropertyDescriptor): void =>
+    void definitionFor(target, key, descriptor, use.policy.decorator).uses.unshift(use);
   uses.set(decorate, use);
   return decorate as PolicyDecorator;
+}
+
+/** Wraps a method, unless another of our decorators has just done so. */
+export function definitionFor(
+  target: object,
+  key: string | symbol,
+  descriptor: PropertyDescriptor | undefined,
+  decorator: string,
+): MethodDefinition {
+  if (typeof target === 'function' || typeof descriptor?.value !== 'function') {
+    const owner = typeof target === 'function' ? target : target.constructor;
+    throw new BreakwaterConfigError(
+      key === undefined ? owner.name : `${owner.name}.${String(key)}`,
+      `@${decorator} works on instance methods only. Move it to one, or use registry.execute.`,
+    );
+  }
+  const below = ownDefinition(target).methods.get(key);
+  return below && wrappers.has(descriptor.value) ? below : wrap(target, key, descriptor, below);
 }
 
 /** What a decorator stands for, if it is a policy's. */
@@ -66,10 +74,19 @@ function wrap(
   const original = descriptor.value as AnyMethod;
   const ownKind = declaredKind(original, Reflect.getMetadata('design:returntype', prototype, key));
   const kind = below && ownKind === 'undecided' ? below.kind : ownKind;
-  const definition: MethodDefinition = { key, original, kind, uses: below?.uses.splice(0) ?? [] };
+  const definition: MethodDefinition = {
+    uses: [],
+    ...below,
+    key,
+    holder: prototype,
+    original,
+    kind,
+    isSuperseded: false,
+  };
+  if (below) below.isSuperseded = true;
 
   function wrapper(this: object | undefined, ...args: unknown[]): unknown {
-    if (definition.uses.length === 0) return definition.original.apply(this, args);
+    if (definition.isSuperseded) return definition.original.apply(this, args);
     const owner = this && (knownOwner(this) ?? findOwner(this));
     if (!owner && unitTests.standIn) return unitTests.standIn(definition, prototype, this, args);
     try {

@@ -7,7 +7,7 @@ export type CircuitStatus = 'up' | 'degraded' | 'down';
 /** The health of all circuits. A type and not an interface, so that it fits Terminus's index signature. */
 export type CircuitReport<Status = CircuitStatus> = {
   status: Status;
-  /** The names of the dependencies whose circuit is open. */
+  /** The names of the dependencies whose circuit is open, or those of all their targets. */
   open: string[];
   halfOpen: string[];
   dependencies: Record<string, DependencySnapshot>;
@@ -17,10 +17,17 @@ export type CircuitReport<Status = CircuitStatus> = {
   idempotency?: Room;
 };
 
-export function reportOn(dependencies: Record<string, DependencySnapshot>, room: Room | undefined): CircuitReport {
+export function reportOn(
+  dependencies: Record<string, DependencySnapshot>,
+  room: Room | undefined,
+  isOpenAt: (dependency: string, target: string) => boolean,
+): CircuitReport {
   // A circuit that refuses nothing must not take a replica out of rotation.
   const all = Object.values(dependencies).filter(({ mode, off }) => mode === 'enforce' && !off?.includes('breaker'));
-  const open = all.filter(({ breaker }) => breaker.state === 'open');
+  const open = all.filter(
+    ({ name, breaker, failover }) =>
+      breaker.state === 'open' || failover?.targets.every((target) => isOpenAt(name, target)),
+  );
   const halfOpen = all.filter(({ breaker }) => breaker.state === 'half-open');
   const hasTrippedKeys = all.some(({ partitions }) => partitions && partitions.open + partitions.halfOpen > 0);
   const isDegraded = open.length + halfOpen.length > 0 || hasTrippedKeys || (room && isNearlyFull(room));

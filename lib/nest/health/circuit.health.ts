@@ -38,7 +38,9 @@ export class CircuitHealthIndicator {
   /** The report itself, whatever version of Terminus is there. */
   report(): CircuitReport {
     const { fleet } = this;
-    const report = reportOn(this.registry.snapshot(), this.keeper?.room());
+    const isOpenAt = (dependency: string, target: string): boolean =>
+      this.registry.get(dependency).partition(target)?.breaker.state === 'open';
+    const report = reportOn(this.registry.snapshot(), this.keeper?.room(), isOpenAt);
     return { ...report, ...(fleet && { store: { connected: fleet.connected } }) };
   }
 

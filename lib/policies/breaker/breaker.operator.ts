@@ -38,13 +38,28 @@ export function breakerStage({ isFailure }: BreakerSettings): PolicyStage<Circui
 
     wouldRefuse({ state, attempt }, delayMs): string | undefined {
       const breaker = state.deciding;
-      if (breaker.openForMs > delayMs) return 'circuit-open';
+      if (breaker.openForMs > delayMs || (delayMs === 0 && breaker.readyInMs > 0)) return 'circuit-open';
       return breaker.failsBeyond(attempt?.number ?? 1) ? 'failure-rate' : undefined;
     },
 
     readyInMs: ({ state }) => state.deciding.readyInMs,
   };
 }
+
+/** For a method with no `@CircuitBreaker`. An operator who opens its dependency's circuit means it too. */
+export const forcedStage: PolicyStage<Circuit> = {
+  run(call): void {
+    const breaker = call.state.deciding;
+    if (breaker.forced) call.fail(refuse(breaker, call));
+    else call.proceed(forcedWatcher);
+  },
+  wouldRefuse: ({ state }) => (state.deciding.forced ? 'circuit-open' : undefined),
+  readyInMs: ({ state }) => (state.deciding.forced ? Infinity : 0),
+};
+
+const forcedWatcher: PolicyWatcher<Circuit> = {
+  lastCheck: ({ owner }) => (owner.state.deciding.forced ? refuse(owner.state.deciding, owner) : undefined),
+};
 
 function refuse(breaker: Breaker, call: PolicyExecution<unknown>): PolicyFailure {
   const { openMs, maxOpenMs } = breaker.settings;

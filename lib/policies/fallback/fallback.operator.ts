@@ -1,6 +1,5 @@
 import {
   type CallEventSource,
-  isPolicyError,
   type PolicyExecution,
   type PolicyFailure,
   type PolicyStage,
@@ -8,6 +7,7 @@ import {
 } from '../../core/contract.js';
 import { askWhether } from '../../support/user-callback.js';
 import type { FallbackHandler, FallbackSettings } from './fallback.options.js';
+import { asFallbackOf, isInOwnFallback } from './nesting.js';
 
 /** The fallback is about to run. */
 export interface FallbackEvent extends CallEventSource {
@@ -22,17 +22,12 @@ export interface FallbackWithheldEvent extends CallEventSource {
   readonly error: unknown;
 }
 
-/** Work that is handed back at a shutdown will be done by another replica, unless a fallback answers for it. */
-function isOutage({ error, outcome: { kind } }: PolicyFailure): boolean {
-  return kind !== 'answered' && kind !== 'bug' && !(isPolicyError(error) && error.code === 'SHUTTING_DOWN');
-}
-
 export function fallbackStage({ when, handler }: FallbackSettings): PolicyStage {
   function covers(failure: PolicyFailure, call: PolicyExecution<unknown>): boolean {
     const { error, outcome } = failure;
-    if (outcome.kind === 'cancelled' || call.isAbandoned) return false;
+    if (outcome.kind === 'cancelled' || call.isAbandoned || isInOwnFallback(call)) return false;
     const isChosen = when && askWhether('The fallback’s when', when, error, call.instance);
-    if (!(isChosen ?? isOutage(failure))) return false;
+    if (!(isChosen ?? call.isOutage(failure))) return false;
     const reason = call.objectionToSubstitute(failure, isChosen);
     if (reason) call.emit<FallbackWithheldEvent>({ type: 'fallback-withheld', reason, error });
     return !reason;
@@ -50,7 +45,12 @@ export function fallbackStage({ when, handler }: FallbackSettings): PolicyStage 
       run.takeOver();
       call.resume(() => {
         call.emit<FallbackEvent>({ type: 'fallback', error: failure.error });
-        call.reply(call.substitute('fallback', () => answer(call, failure.error), failure));
+        call.reply(
+          asFallbackOf(
+            call,
+            call.substitute('fallback', () => answer(call, failure.error), failure),
+          ),
+        );
       });
       return failure;
     },

@@ -39,18 +39,21 @@ export class Limiter implements TimerTarget {
   private held = 0;
   private heldCost = 0;
   private justStarted: Permit[] = [];
-  private ownPauseUntil = -Infinity;
+  private ownPauseUntil: number;
   private reviewedAt = -Infinity;
   private timer: Timer | undefined = undefined;
 
   constructor(
     public settings: RateLimitSettings,
     private readonly host: LimiterHost,
+    /** It takes over what that one has spent and learned. */
+    earlier?: Limiter,
   ) {
     const { fleet } = host;
     this.clock = host.timers.clock;
-    this.window = new SlidingWindow(settings.windowMs);
-    this.learned = new LearnedLimits(settings.limit === undefined);
+    this.ownPauseUntil = earlier?.ownPauseUntil ?? -Infinity;
+    this.window = earlier?.window ?? new SlidingWindow(settings.windowMs);
+    this.learned = earlier?.learned ?? new LearnedLimits(settings.limit === undefined);
     this.fleet = fleet && new FleetQuota(fleet.link, fleet.key, this.window, this.clock, () => this.reviewQueue());
   }
 

@@ -81,7 +81,10 @@ export class RateLimitState implements RateLimitHandle, TimerTarget {
   configure(settings: RateLimitSettings): void {
     this.settings = settings;
     // One that observes has no link to the fleet, and no timer that keeps the process alive.
-    if (this.madeToObserve !== this.host.observed) this.made = this.share = undefined;
+    if (this.made && this.madeToObserve !== this.host.observed) {
+      this.made = this.makeLimiter();
+      this.share = undefined;
+    }
     this.made?.configure(settings);
   }
 
@@ -118,13 +121,17 @@ export class RateLimitState implements RateLimitHandle, TimerTarget {
     const observed = (this.madeToObserve = host.observed);
     const link = observed ? undefined : fleetLinks.get(runtime);
     this.called = whole.called = true;
-    return new Limiter(this.settings, {
-      timers: observed ? runtime.backgroundTimers : runtime.timers,
-      fleet: link && { link, key: JSON.stringify([dependency, partition]) },
-      onPause: (ms) => host.emit<RateLimitPauseEvent>({ type: 'rate-limit-pause', ms }),
-      onUse: (): void => {
-        if (partition !== undefined && !this.retained) this.guardFromEviction();
+    return new Limiter(
+      this.settings,
+      {
+        timers: observed ? runtime.backgroundTimers : runtime.timers,
+        fleet: link && { link, key: JSON.stringify([dependency, partition]) },
+        onPause: (ms) => host.emit<RateLimitPauseEvent>({ type: 'rate-limit-pause', ms }),
+        onUse: (): void => {
+          if (partition !== undefined && !this.retained) this.guardFromEviction();
+        },
       },
-    });
+      this.made,
+    );
   }
 }

@@ -43,6 +43,8 @@ export const budgetPolicy = definePolicy<BudgetSettings, RetryBudget, GivenBudge
   options: { configured: budgetSchema, resolve: resolveBudget },
   state: {
     create: (settings, { runtime }) => new RetryBudget(settings, runtime.clock),
+    // The retry that spends it is outside the failover.
+    sharedByTargets: true,
     configure: (budget, settings) => budget.configure(settings),
     handle: (budget): BudgetHandle => ({
       get tokens() {

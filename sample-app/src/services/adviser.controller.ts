@@ -5,12 +5,16 @@ import { z } from 'zod';
 
 const WORD_MS = 20;
 
-/** Stands in for a language model: its answer comes a word at a time. */
+/** Stands in for two language models, whose answers come a word at a time. */
 @Controller('advice')
 export class AdviserController {
   @Get()
-  advise(@Query('q', { schema: z.string('Give one query, such as /advice?q=rope') }) query: string): StreamableFile {
-    const words = slowly(`Rinse your ${query} in fresh water, and let it dry in the shade.\n`);
+  advise(
+    @Query('q', { schema: z.string('Give one query, such as /advice?q=rope') }) query: string,
+    @Query('model') model?: string,
+  ): StreamableFile {
+    const more = model === 'apprentice' ? '' : ', and let it dry in the shade';
+    const words = slowly(`Rinse your ${query} in fresh water${more}.\n`);
     return new StreamableFile(Readable.from(words), { type: 'text/plain' });
   }
 }

@@ -1,6 +1,15 @@
-import { BadGatewayException, Body, Controller, Get, HttpException, Post, Query } from '@nestjs/common';
+import {
+  BadGatewayException,
+  Body,
+  Controller,
+  Get,
+  HttpException,
+  Post,
+  Query,
+  ServiceUnavailableException,
+} from '@nestjs/common';
 import { Priority } from 'nestjs-breakwater';
-import type { Observable } from 'rxjs';
+import { catchError, type Observable, throwError } from 'rxjs';
 import { CheckoutService } from './checkout.service.js';
 import { type Order, orderSchema, type Receipt } from './order.js';
 import { querySchema } from './query.js';
@@ -28,6 +37,8 @@ export class ShopController {
 
   @Get('search')
   search(@Query('q', { schema: querySchema }) query: string): Observable<SearchResult> {
-    return this.catalogue.find(query);
+    const down = (cause: unknown): Error =>
+      new ServiceUnavailableException('Search is down, and this query is not cached. Try again soon.', { cause });
+    return this.catalogue.find(query).pipe(catchError((cause: unknown) => throwError(() => down(cause))));
   }
 }

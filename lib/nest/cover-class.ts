@@ -1,0 +1,80 @@
+import { types } from 'node:util';
+import { ancestry, classResilient, knownDefinition } from '../core/decorators/definitions.js';
+import { definitionFor } from '../core/decorators/protect.js';
+import { declaredKind } from '../core/results/declared-kind.js';
+import { LogLine } from '../support/log-line.js';
+import { logger } from '../support/logger.js';
+
+const HOOKS = new Set<unknown>([
+  'onModuleInit',
+  'onApplicationBootstrap',
+  'onModuleDestroy',
+  'beforeApplicationShutdown',
+  'onApplicationShutdown',
+]);
+
+const REASONS = {
+  hook: 'a lifecycle hook',
+  unprotected: '@Unprotected',
+  unknown: 'not known to be asynchronous: make it async, or give it a return type and a decorator',
+  property: 'a property: make it a method',
+};
+const MAX_NAMED = 50;
+
+interface Member {
+  readonly key: string | symbol;
+  /** The prototype that has it. */
+  readonly holder: object;
+  readonly descriptor: PropertyDescriptor;
+  /** Why its class's `@Resilient` leaves it out, if it does. */
+  readonly skipped: keyof typeof REASONS | undefined;
+}
+
+/** Whether a class's `@Resilient` may apply to this method, as that prototype has it. */
+export function isCoverable(holder: object, key: string | symbol): boolean {
+  return !HOOKS.has(key) && !knownDefinition(holder)?.unprotected.has(key);
+}
+
+/** A class's methods, with those that it inherits. The last prototype is `Object`'s. */
+function membersOf(prototype: object): Member[] {
+  const holders = ancestry(prototype).slice(0, -1);
+  return [...new Set(holders.flatMap((holder) => Reflect.ownKeys(holder)))].flatMap((key) => {
+    const holder = holders.find((one) => Object.hasOwn(one, key)) as object;
+    const descriptor = Object.getOwnPropertyDescriptor(holder, key) as PropertyDescriptor;
+    if (key === 'constructor' || typeof descriptor.value !== 'function') return [];
+    const isAsync =
+      knownDefinition(holder)?.methods.has(key) ||
+      declaredKind(descriptor.value, Reflect.getOwnMetadata('design:returntype', holder, key)) !== 'undecided';
+    const left = HOOKS.has(key) ? 'hook' : 'unprotected';
+    return { key, holder, descriptor, skipped: isCoverable(holder, key) ? (isAsync ? undefined : 'unknown') : left };
+  });
+}
+
+/** Wraps the methods that a class's `@Resilient` covers. One that it inherits gets a wrapper in this class alone. */
+export function coverClass(prototype: object): void {
+  if (!classResilient(prototype)) return;
+  for (const { key, holder, descriptor, skipped } of membersOf(prototype)) {
+    if (skipped || knownDefinition(holder)?.methods.has(key)) continue;
+    definitionFor(prototype, key, descriptor, 'Resilient');
+    Object.defineProperty(prototype, key, descriptor);
+  }
+}
+
+/** Says what a class's `@Resilient` covers, and what it does not. */
+export function logCover(prototype: object, instance: object | undefined): void {
+  const properties = Object.entries(Object.getOwnPropertyDescriptors(instance ?? {}))
+    .filter(([key, { value }]) => types.isAsyncFunction(value) && !(key in prototype))
+    .map(([key]) => ({ key, skipped: 'property' as const }));
+  const members = [...membersOf(prototype), ...properties];
+  const namesOf = (reason: string | undefined): string[] =>
+    members.filter(({ skipped }) => skipped === reason).map(({ key }) => String(key));
+  const list = (names: string[]): string =>
+    names.slice(0, MAX_NAMED).join(', ') + (names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : '');
+  const covered = namesOf(undefined);
+  const skipped = Object.entries(REASONS)
+    .filter(([reason]) => namesOf(reason).length > 0)
+    .map(([reason, why]) => `${list(namesOf(reason))} (${why})`);
+  const { name } = prototype.constructor;
+  const text = `@Resilient on ${name} covers ${list(covered) || 'no method'}.${skipped.length > 0 ? ` It skips ${skipped.join('; ')}.` : ''}`;
+  logger[covered.length > 0 ? 'log' : 'warn'](new LogLine(text, 'coverage', {}, { class: name, covered }));
+}
