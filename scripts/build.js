@@ -1,5 +1,6 @@
 // Builds dist/esm and dist/cjs. Jest cannot require an ES module, so CommonJS apps need their own copy.
 // Each is bundled, since loading some 250 small modules takes longer than all the rest of a boot.
+// So is the part of zod that is used, which halves the time of an import. It stays a dependency for its types.
 import { execFileSync } from 'node:child_process';
 import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
@@ -7,7 +8,8 @@ import { build } from 'rolldown';
 import { ASSETS } from '../lib/dashboard/page-assets.js';
 
 const COMPILED = 'dist/compiled';
-const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+const { resolve } = createRequire(import.meta.url);
+const tsc = resolve('typescript/bin/tsc');
 const entries = Object.values(JSON.parse(readFileSync('package.json', 'utf8')).exports)
   .flatMap(({ import: path }) => path ?? [])
   .map((path) => path.replace(/^\.\/dist\/esm\/|\.js$/g, ''))
@@ -25,16 +27,20 @@ for (const format of ['esm', 'cjs']) {
   await build({
     input: Object.fromEntries(entries.map((entry) => [entry, `${COMPILED}/${entry}.js`])),
     platform: 'node',
-    external: (id) => /^(node:|@?[a-z][\w-]*(\/|$))/.test(id) && !id.startsWith(COMPILED),
+    // These comments would hold the paths of the machine that builds it.
+    experimental: { attachDebugInfo: 'none' },
+    external: (id) => /^(node:|@?[a-z][\w-]*(\/|$))/.test(id) && !id.startsWith(COMPILED) && id !== 'zod',
     output: {
       format,
       dir: `dist/${format}`,
       chunkFileNames: 'shared/[name].js',
       keepNames: true,
+      comments: false,
       minifyInternalExports: false,
     },
   });
   cpSync(COMPILED, `dist/${format}`, { recursive: true, filter: (path) => !path.endsWith('.js') });
 }
+cpSync(resolve('zod/package.json').replace(/package\.json$/, 'LICENSE'), 'dist/LICENSE.zod');
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
 rmSync(COMPILED, { recursive: true });

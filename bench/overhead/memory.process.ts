@@ -8,10 +8,17 @@ export interface MemoryResult {
   /** Microseconds to admit and drain one call. */
   readonly perCallOf10k: number;
   readonly perCallOf100k: number;
-  readonly growthOverMillionBytes: number;
+  /** Over ten times the calls of the warm-up, and ten times the keys and entries that may be kept. */
+  readonly growthBytes: Record<'calls' | 'keys' | 'entries', number>;
+  readonly bytesPerKey: number;
 }
 
-const { client, registry } = await startApp({ bulkhead: { limit: LIMIT, queue: 100_000, maxWaitMs: 60_000 } });
+const MAX_KEYS = 10_000;
+
+const { client, extras, registry } = await startApp({
+  bulkhead: { limit: LIMIT, queue: 100_000, maxWaitMs: 60_000 },
+  cache: { ttlMs: '1h' },
+});
 
 /** Gives the bytes that are left on the heap. */
 function collectGarbage(): number {
@@ -45,20 +52,34 @@ async function microsecondsPerCall(count: number): Promise<number> {
   return median(samples);
 }
 
-async function heapAfter(calls: number): Promise<number> {
-  for (let left = calls; left > 0; left--) await client.one();
+let made = 0;
+
+async function heapAfter(calls: number, call: (key: string) => Promise<unknown>): Promise<number> {
+  for (let left = calls; left > 0; left--) await call(`key-${1e7 + made++}`);
   await setImmediate();
   return collectGarbage();
 }
 
-const heapWhenWarm = await heapAfter(500_000);
-const growthOverMillionBytes = (await heapAfter(1_000_000)) - heapWhenWarm;
+async function growthOver(calls: number, call: (key: string) => Promise<unknown>): Promise<number> {
+  const heapWhenWarm = await heapAfter(calls, call);
+  return (await heapAfter(10 * calls, call)) - heapWhenWarm;
+}
+
+const keyed = await startApp({ bulkhead: {}, partitionBy: (key: string) => key });
+const heapWithNoKeys = await heapAfter(10_000, () => keyed.client.one());
+const bytesPerKey = ((await heapAfter(MAX_KEYS, (key) => keyed.client.one(key))) - heapWithNoKeys) / MAX_KEYS;
+const growthBytes = {
+  calls: await growthOver(100_000, () => client.one()),
+  keys: await growthOver(2 * MAX_KEYS, (key) => keyed.client.one(key)),
+  entries: await growthOver(10_000, (key) => extras.cached(key, async () => ({ key }))),
+};
 let bytesPerQueuedCall = NaN;
 const heapWhenIdle = collectGarbage();
 await queueAndDrain(100_000, () => (bytesPerQueuedCall = (collectGarbage() - heapWhenIdle) / 100_000));
 
 const result: MemoryResult = {
-  growthOverMillionBytes,
+  growthBytes,
+  bytesPerKey,
   bytesPerQueuedCall,
   perCallOf10k: await microsecondsPerCall(10_000),
   perCallOf100k: await microsecondsPerCall(100_000),

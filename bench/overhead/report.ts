@@ -48,7 +48,10 @@ export function memorySection(result: MemoryResult): Section {
     targets: [
       judge('Heap per queued call', result.bytesPerQueuedCall / 1000, 1.5, ' kB'),
       judge('Cost per call of 100,000 queued against 10,000', result.perCallOf100k / result.perCallOf10k, 1.1, '×'),
-      judge('Heap growth over a million calls', result.growthOverMillionBytes / 1000, 100, ' kB'),
+      judge('Heap per partition key', result.bytesPerKey / 1000, 2.25, ' kB'),
+      ...Object.entries(result.growthBytes).map(([what, bytes]) =>
+        judge(`Heap growth over ten times the ${what}`, bytes / 1000, 500, ' kB'),
+      ),
     ],
   };
 }

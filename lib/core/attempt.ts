@@ -1,4 +1,4 @@
-import { runCallback } from '../support/user-callback.js';
+import { reportCallback, runCallback } from '../support/user-callback.js';
 import type { Call } from './call.js';
 import type { Failure, Outcome, Verdict } from './outcome.js';
 import { Scope } from './scope.js';
@@ -91,7 +91,13 @@ export class Attempt extends Scope implements PolicyAttempt {
   }
 
   noteFlow(isAwaited: boolean): void {
-    for (const listener of this.flowListeners ?? []) runCallback(LISTENER, () => listener(isAwaited), listener);
+    for (const listener of this.flowListeners ?? []) {
+      try {
+        listener(isAwaited);
+      } catch (error) {
+        reportCallback(listener, LISTENER, error);
+      }
+    }
   }
 
   keepStragglers(): void {

@@ -74,7 +74,7 @@ export abstract class Frame<Shared extends Root = Root> implements Downstream, U
     while (step.needs !== undefined && !root.call.values[step.needs]) step = step.inner;
     const { policy } = (this.step = step);
     const own = policy?.state?.sharedByTargets ? (root.states as PolicyStates) : states;
-    this.state = policy?.state && (policy.slot < 0 ? own.of(policy) : own.listed[policy.slot]);
+    this.state = policy?.state && ((policy.slot >= 0 && own.listed[policy.slot]) || own.of(policy));
     this.kept = root.kept?.get(policy);
     this.target = owner?.target;
   }

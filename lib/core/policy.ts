@@ -129,7 +129,7 @@ export function qualified(policy: PolicySpec | undefined, name: string): string 
 /** Every policy's state for one dependency, or for one of its partitions. */
 export interface PolicyStates {
   readonly partition: string | undefined;
-  /** Those of the built-in policies, by `slot`. */
+  /** Those of the built-in policies, by `slot`, if they have been made. */
   readonly listed: readonly unknown[];
   of<State>(policy: PolicySpec): State;
   /** Those of one target of this dependency or partition. */

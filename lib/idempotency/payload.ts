@@ -29,7 +29,7 @@ export async function payloadOf(request: HttpRequest, handler: string): Promise<
     return { fingerprint: digest(target, 'streamed', mediaType), stream };
   }
   const files = filesOf(request);
-  const parts = [bodyOf(request), ...(await Promise.all(files.map(describeFile)))];
+  const parts = [bodyOf(request), ...(files.length > 0 ? await Promise.all(files.map(describeFile)) : [])];
   return { fingerprint: digest(target, parts), stream: parts.includes(undefined) ? UNSEEN : undefined };
 }
 

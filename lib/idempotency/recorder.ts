@@ -59,7 +59,7 @@ export class Recorder {
       read(...args);
       return write(...args);
     };
-    Object.assign(this.raw, { [name]: writeAndRead });
+    (this.raw as unknown as Record<typeof name, Writer>)[name] = writeAndRead;
   }
 
   private readHead(status: number, given: object = {}): NonNullable<Recorder['head']> {

@@ -19,7 +19,7 @@ const MAX_PLANS = 8;
 
 /** The chain for options of one outline. It holds none of their functions, which belong to one call. */
 interface Plan {
-  readonly tokens: readonly unknown[];
+  readonly outline: OptionsOutline;
   readonly method: ProtectedMethod;
 }
 
@@ -64,12 +64,12 @@ export class Executor {
     const kind = RESULT_KINDS[declaredKind(work)];
     try {
       if (typeof work !== 'function') parseOptions(workSchema, work, placeOf(name));
-      const outline = new OptionsOutline(options);
+      const functions: AnyFunction[] = [];
       const job = new Job(
-        this.find(name, options, outline) ?? this.plan(name, options, outline),
+        this.find(name, options, functions) ?? this.plan(name, options, functions),
         kind,
         work,
-        outline.functions,
+        functions,
       );
       return kind.call(job, job, []);
     } catch (error) {
@@ -80,22 +80,20 @@ export class Executor {
   private find(
     name: string,
     options: ExecuteOptions | undefined,
-    outline: OptionsOutline,
+    functions: AnyFunction[],
   ): ProtectedMethod | undefined {
-    const plans = this.plans.get(name)?.get(options?.operation);
-    if (plans) for (const { tokens, method } of plans) if (outline.matches(tokens)) return method;
+    for (const { outline, method } of this.plans.get(name)?.get(options?.operation) ?? []) {
+      if (outline.matches(options, functions)) return method;
+      functions.length = 0;
+    }
     return undefined;
   }
 
-  private plan(
-    name: string,
-    options: ExecuteOptions | undefined,
-    { tokens, functions }: OptionsOutline,
-  ): ProtectedMethod {
+  private plan(name: string, options: ExecuteOptions | undefined, functions: AnyFunction[]): ProtectedMethod {
     const place = placeOf(name);
     const checked = parseOptions(executeSchema, options, place);
-    const shareable =
-      functions.length === 0 ? checked : parseOptions(executeSchema, replaceFunctions(options, functionOfJob), place);
+    const replaced = replaceFunctions(options, (given) => functionOfJob(functions.push(given) - 1));
+    const shareable = functions.length === 0 ? checked : parseOptions(executeSchema, replaced, place);
     const { operation = 'execute', partitionBy, custom = [], ...named } = shareable;
     const dependency = this.table.getOrAdd(parseOptions(nameSchema, name, place));
     const label = dependency.labels.labelFor(operation);
@@ -110,7 +108,9 @@ export class Executor {
       lasting: false,
     };
     const method = new ProtectedMethod(spec, dependency);
-    if (label === operation && !tokens.includes(NaN)) this.remember(name, options?.operation, { tokens, method });
+    const outline = new OptionsOutline(options);
+    if (label === operation && outline.matches(options, []))
+      this.remember(name, options?.operation, { outline, method });
     return method;
   }
 

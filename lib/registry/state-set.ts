@@ -55,11 +55,12 @@ export class StateSet extends Link implements PolicyStates {
     readonly owner: StateOwner,
   ) {
     super();
-    this.listed = POLICIES.map((policy) => this.create(policy));
+    // A partition's are made on first use, since most of its methods have few of the policies.
+    this.listed = POLICIES.map((policy) => (partition === undefined ? this.create(policy) : undefined));
   }
 
   of<State>(policy: PolicySpec): State {
-    if (policy.slot >= 0) return this.listed[policy.slot] as State;
+    if (policy.slot >= 0) return (this.listed[policy.slot] ??= this.create(policy)) as State;
     const custom = (this.custom ??= new WeakMap());
     if (!custom.has(policy)) custom.set(policy, this.create(policy));
     return custom.get(policy) as State;
@@ -100,7 +101,7 @@ export class StateSet extends Link implements PolicyStates {
   /** Over the states that have been made. One that throws does not stop the others. */
   private forEach(act: (policy: PolicySpec, state: UserValue) => unknown): void {
     for (const policy of this.owner.policies) {
-      if (policy.state && (policy.slot >= 0 || this.custom?.has(policy)))
+      if (policy.state && (this.listed[policy.slot] !== undefined || this.custom?.has(policy)))
         runCallback(`The state of ${policy.name}`, () => act(policy, this.of(policy)), policy);
     }
   }

@@ -35,7 +35,7 @@ class CountWindow implements Tally {
 class TimeWindow implements Tally {
   calls = 0;
   failures = 0;
-  private readonly buckets: { endsAt: number; calls: number; failures: number }[] = [];
+  private buckets: { endsAt: number; calls: number; failures: number }[] = [];
 
   constructor(private readonly windowMs: number) {}
 
@@ -43,7 +43,8 @@ class TimeWindow implements Tally {
     let bucket = this.buckets[this.buckets.length - 1];
     if (!bucket || now >= bucket.endsAt) {
       this.expire(now);
-      this.buckets.push((bucket = { endsAt: now + this.windowMs / BUCKETS, calls: 0, failures: 0 }));
+      // `push` would leave room for sixteen more, in each of thousands of partitions.
+      this.buckets = this.buckets.concat((bucket = { endsAt: now + this.windowMs / BUCKETS, calls: 0, failures: 0 }));
     }
     bucket.calls++;
     this.calls++;

@@ -52,9 +52,9 @@ describe('a listener to events', () => {
 });
 
 it.each([
-  [10_000, undefined],
-  [10_001, expect.stringContaining('10000 values behind')],
-])('a reader that is %i values behind gets those that were kept', async (count, message) => {
+  [10_001, undefined],
+  [10_002, expect.stringContaining('10000 values behind')],
+])('a reader of %i values that come at once gets the first, and those that were kept', async (count, message) => {
   const { registry } = await boot({});
   const policies = { bulkhead: { limit: 1 } };
   // Only a call that has to queue can be iterated, whatever its body returns.
@@ -63,7 +63,7 @@ it.each([
   const reading = async () => {
     for await (const value of registry.execute('dep', () => range(count), policies) as any) seen.push(value);
   };
-  expect([await reading().catch((error) => error.message), seen.length]).toEqual([message, 10_000]);
+  expect([await reading().catch((error) => error.message), seen.length]).toEqual([message, 10_001]);
 });
 
 describe('a call that cannot start', () => {

@@ -89,6 +89,21 @@ describe('a call', () => {
     expect(calls.map(({ value }) => value)).toEqual(['eu', 'us']);
   });
 
+  it('waits for a target’s quota after all if the other fails, and gives a slow one its time if the other is open', async () => {
+    const { ask, does, dep, visits } = await regions({
+      rateLimit: { limit: 1, windowMs: 500 },
+      failover: { idempotent: true },
+    });
+    does.us = fails(refused());
+    await ask();
+    expect([(await settle(ask())).value, visits]).toEqual(['eu', ['eu', 'us', 'eu']]);
+
+    await advance(500);
+    dep.partition('us').breaker.forceOpen();
+    does.eu = () => sleep(900);
+    expect((await settle(ask())).value).toBe('eu');
+  });
+
   it('names each failure when all fail, and tells no client of them', async () => {
     const { ask, does } = await regions({ failover: { targets: [...TARGETS, 'asia'], idempotent: true } });
     Object.assign(does, { eu: fails(refused()), us: fails(httpError(402)), asia: never });

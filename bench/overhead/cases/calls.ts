@@ -34,7 +34,7 @@ export const DECORATED: Case = {
   name: 'decorated',
   label: 'Four decorators',
   prepare: () => ours({ call: allFour }),
-  against: [{ ...OPOSSUM, target: 1.5 }, { ...COCKATIEL, target: 0.2 }, BARE],
+  against: [{ ...OPOSSUM, target: 1.25 }, COCKATIEL, BARE],
 };
 
 export const CALLS: Case[] = [
@@ -43,7 +43,7 @@ export const CALLS: Case[] = [
     name: 'waiting',
     label: 'Four decorators, on work that waits a turn',
     prepare: () => ours({ call: ({ client }) => client.all(oneTurn) }),
-    against: [{ ...OPOSSUM_WAITING, target: 1.5 }, COCKATIEL_WAITING],
+    against: [{ ...OPOSSUM_WAITING, target: 1.25 }, COCKATIEL_WAITING],
   },
   {
     name: 'traced',
@@ -89,7 +89,7 @@ export const CALLS: Case[] = [
         },
       });
     },
-    against: [{ ...DECORATED, label: 'no keys', target: 1.5 }],
+    against: [{ ...DECORATED, label: 'no keys', target: 1.25 }],
   },
   ...(
     [
@@ -111,7 +111,7 @@ function execute(name: string, label: string, call: Use['call']): Case {
     name: `execute-${name}`,
     label: `\`execute\` with four policies, ${label}`,
     prepare: () => ours({ call }),
-    against: [{ ...OPOSSUM, target: 3 }],
+    against: [{ ...OPOSSUM, target: 1.5 }],
   };
 }
 

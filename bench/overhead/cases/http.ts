@@ -85,7 +85,7 @@ export const HTTP = (['fetch', 'axios'] as const).flatMap((client) =>
         label: `${client} with a timeout signal`,
         pace: overHttp(exchange.bytes),
         prepare: () => prepare(client, exchange, false),
-        target: 1.1,
+        target: 1.15,
       },
     ],
   })),

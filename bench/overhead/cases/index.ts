@@ -1,4 +1,5 @@
 import type { Case, Contender } from '../case.js';
+import { ANSWERS } from './answers.js';
 import { CALLS, EXECUTE } from './calls.js';
 import { FEATURES } from './features.js';
 import { HTTP } from './http.js';
@@ -13,6 +14,7 @@ export const PARTS: Record<string, readonly Case[]> = {
   http: HTTP,
   streams: STREAMS,
   features: FEATURES,
+  answers: ANSWERS,
   idempotent: IDEMPOTENT,
   routes: ROUTES,
   scale: SCALE,

@@ -17,15 +17,24 @@ function route(
   };
 }
 
-export const ROUTES = (['Express', 'Fastify'] as const).map((platform): Case => ({
+const UNDECORATED = (['Express', 'Fastify'] as const).map((platform): Case => ({
   ...route(platform, `An undecorated route on ${platform}`, (routes) => routes.undecoratedRoute(platform, 'module')),
   against: [
-    { ...route(`bare-${platform}`, 'no module', (routes) => routes.undecoratedRoute(platform, 'plain')), target: 1.05 },
+    { ...route(`bare-${platform}`, 'no module', (routes) => routes.undecoratedRoute(platform, 'plain')), target: 1.03 },
     route(`context-${platform}`, 'a bare `AsyncLocalStorage`', (routes) =>
       routes.undecoratedRoute(platform, 'context'),
     ),
   ],
 }));
+
+const SHEDDING = (['Express', 'Fastify'] as const).map((platform, index): Case => ({
+  ...route(`shed-${platform}`, `The same on ${platform} with \`shed: true\``, (routes) =>
+    routes.undecoratedRoute(platform, 'shed'),
+  ),
+  against: [{ ...UNDECORATED[index]!, label: 'no shedding', target: 1.03 }],
+}));
+
+export const ROUTES = [...UNDECORATED, ...SHEDDING];
 
 export const IDEMPOTENT = SIZES.flatMap(({ name, label, bytes }) =>
   (['memory', 'Redis'] as const).flatMap((store) =>
@@ -37,7 +46,12 @@ export const IDEMPOTENT = SIZES.flatMap(({ name, label, bytes }) =>
         bytes,
       ),
       ...(store === 'Redis' && { unavailable: redisUnavailable }),
-      against: [route(`bare-echo-${name}`, 'no module', (routes) => routes.echoRoute(bytes), bytes)],
+      against: [
+        {
+          ...route(`bare-echo-${name}`, 'no module', (routes) => routes.echoRoute(bytes), bytes),
+          ...(store === 'memory' && { target: 1.5 }),
+        },
+      ],
     })),
   ),
 );

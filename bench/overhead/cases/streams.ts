@@ -22,6 +22,7 @@ export const STREAMS = [10, 10_000].flatMap((values): Case[] => {
         {
           name: `bare-generator-${values}`,
           label: 'no protection',
+          target: 2.5,
           prepare: async () => callers(() => sumOf(countTo(values)), expected),
         },
       ],

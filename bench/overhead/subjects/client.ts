@@ -1,6 +1,17 @@
 import 'reflect-metadata';
 import { Injectable } from '@nestjs/common';
-import { Bulkhead, CircuitBreaker, Deadline, Dependency, Hedge, RateLimit, Retry } from 'nestjs-breakwater';
+import {
+  Bulkhead,
+  Cached,
+  CircuitBreaker,
+  Deadline,
+  Dependency,
+  Failover,
+  Hedge,
+  RateLimit,
+  Resilient,
+  Retry,
+} from 'nestjs-breakwater';
 import { Observable, range } from 'rxjs';
 import type { Work } from '../case.js';
 import { TIMEOUT_MS } from '../settings.js';
@@ -49,6 +60,11 @@ export class Client {
     for (let value = 1; value <= values; value++) yield value;
   }
 
+  @Resilient({ deadline: TIMEOUT_MS })
+  async resilient(): Promise<number> {
+    return 1;
+  }
+
   @Deadline(TIMEOUT_MS)
   async deadline(): Promise<number> {
     return 1;
@@ -76,6 +92,18 @@ export class Client {
 export class Extras {
   @RateLimit()
   async limited(): Promise<number> {
+    return 1;
+  }
+
+  @Cached({ key: (key: string) => key })
+  @Resilient({ deadline: TIMEOUT_MS })
+  async cached(_key: string, load: Work): Promise<unknown> {
+    return load();
+  }
+
+  @Failover({ targets: ['eu', 'us'] })
+  @Resilient({ deadline: TIMEOUT_MS })
+  async failsOver(): Promise<number> {
     return 1;
   }
 

@@ -34,7 +34,10 @@ async function serve(app: INestApplication): Promise<(load: Omit<Load, 'port'>) 
 }
 
 /** `context` has no module, only the least that any library with a per-request context must do. */
-export async function undecoratedRoute(platform: Platform, variant: 'plain' | 'context' | 'module'): Promise<Subject> {
+export async function undecoratedRoute(
+  platform: Platform,
+  variant: 'plain' | 'context' | 'module' | 'shed',
+): Promise<Subject> {
   const document = documentOf(SMALL_BYTES);
   let runs = 0;
 
@@ -48,8 +51,10 @@ export async function undecoratedRoute(platform: Platform, variant: 'plain' | 'c
   }
 
   const metadata: ModuleMetadata = { controllers: [Undecorated] };
-  if (variant === 'module') {
-    metadata.imports = [(await import('nestjs-breakwater')).BreakwaterModule.forRoot()];
+  if (variant === 'module' || variant === 'shed') {
+    metadata.imports = [
+      (await import('nestjs-breakwater')).BreakwaterModule.forRoot({ inbound: { shed: variant === 'shed' } }),
+    ];
     metadata.providers = [(await import('./client.js')).Client];
   }
   const fastify = platform === 'Fastify' ? new (await import('@nestjs/platform-fastify')).FastifyAdapter() : undefined;

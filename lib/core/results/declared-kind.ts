@@ -1,4 +1,3 @@
-import { types } from 'node:util';
 import { Observable } from 'rxjs';
 import type { ResultKind } from '../call-run.js';
 import { observableKind } from './observable.js';
@@ -17,7 +16,11 @@ export const RESULT_KINDS: Record<DeclaredKind, ResultKind> = {
 };
 
 export function declaredKind(method: unknown, returnType?: unknown): DeclaredKind {
-  if (types.isAsyncFunction(method)) return types.isGeneratorFunction(method) ? 'stream' : 'promise';
+  // `util.types` would cost each `execute` two calls into C++.
+  const tag: unknown = typeof method === 'function' && Reflect.get(method, Symbol.toStringTag);
+  if (tag === 'AsyncFunction') return 'promise';
+  if (tag === 'AsyncGeneratorFunction') return 'stream';
+  if (returnType === undefined) return 'undecided';
   if (returnType === Promise) return 'promise';
   const isObservableType =
     returnType === Observable || Object.prototype.isPrototypeOf.call(Observable, returnType as object);

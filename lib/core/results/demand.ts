@@ -31,17 +31,29 @@ export interface Pull {
   readonly isWanted: boolean;
   readonly wasLeftWaiting: boolean;
   sourceEnded: Promise<void> | undefined;
-  changed(): Promise<void>;
-  wake(): void;
+  /** Calls the listener once, when the reader next asks for a value or leaves. */
+  whenWanted(listener: () => void): void;
   /** For work that keeps to this reader's pace while it reads, and may go on without it. */
   follower(): Pull;
 }
 
-/** Joins a reader who pulls values to a chain that pushes them. */
+type Step = IteratorResult<unknown, void>;
+
+/** A `next` that has no answer yet. */
+interface Read {
+  resolve(step: Step): void;
+  reject(error: unknown): void;
+  /** One that was made before this had its answer. */
+  later: Read | undefined;
+}
+
+async function* nothing(): AsyncGenerator<never, void, undefined> {
+  // Its methods are replaced. Callers and libraries tell a stream by its being a real generator.
+}
+
+/** Joins a reader who pulls values to a chain that pushes them. As a generator, it would cost five Promises for each value. */
 export class Demand implements Observer<unknown>, Pull {
-  /** The reader is waiting for a value. */
-  isWanted = true;
-  /** The reader has left while it was waiting for one. */
+  /** The reader has left while it was waiting for a value. */
   wasLeftWaiting = false;
 
   /** Resolves when the generator that gave the last value has run its `finally`. */
@@ -49,35 +61,41 @@ export class Demand implements Observer<unknown>, Pull {
 
   private readonly held: Held = { subscription: undefined };
   private readonly values: unknown[] = [];
+  private firstRead: Read | undefined = undefined;
+  private lastRead: Read | undefined = undefined;
+  private sleeper: (() => void) | undefined = undefined;
   private ending: { readonly error: unknown } | 'complete' | undefined = undefined;
-  private readonly sleepers: (() => void)[] = [];
+  private subscribe: (() => Unsubscribable) | undefined = undefined;
+
+  /** The reader is waiting for a value, or has yet to ask for its first. */
+  get isWanted(): boolean {
+    return this.firstRead !== undefined || this.subscribe !== undefined;
+  }
 
   next(value: unknown): void {
-    this.isWanted = false;
-    if (this.values.length < MAX_BUFFERED) this.values.push(value);
+    const read = this.takeRead();
+    if (read) read.resolve({ value, done: false });
+    else if (this.ending) return;
+    else if (this.values.length < MAX_BUFFERED) this.values.push(value);
     else
       this.error(
         new RangeError(`A stream's reader is ${MAX_BUFFERED} values behind. Make its source an async generator.`),
       );
-    this.wake();
   }
 
   error(error: unknown): void {
     this.ending ??= { error };
-    this.wake();
+    this.endReads();
   }
 
   complete(): void {
     this.ending ??= 'complete';
-    this.wake();
+    this.endReads();
   }
 
-  changed(): Promise<void> {
-    return new Promise((resolve) => this.sleepers.push(resolve));
-  }
-
-  wake(): void {
-    for (let wake = this.sleepers.shift(); wake; wake = this.sleepers.shift()) wake();
+  whenWanted(listener: () => void): void {
+    const earlier = this.sleeper;
+    this.sleeper = earlier ? (): void => (earlier(), listener()) : listener;
   }
 
   follower(): Pull {
@@ -88,41 +106,79 @@ export class Demand implements Observer<unknown>, Pull {
       },
       wasLeftWaiting: false,
       sourceEnded: undefined,
-      changed: () => this.changed(),
-      wake: () => this.wake(),
+      whenWanted: (listener) => this.whenWanted(listener),
       follower: () => this.follower(),
     };
   }
 
   /** Nothing starts until the first value is asked for. */
   read(subscribe: () => Unsubscribable): AsyncGenerator<unknown, void, undefined> {
-    const stream = this.pull(subscribe);
+    const stream: AsyncGenerator<unknown, void, undefined> = nothing();
+    this.subscribe = subscribe;
     dropped.register(stream, this.held);
-    return whenLeft(stream, () => {
-      if (!this.isWanted || this.ending || !this.held.subscription) return;
-      this.wasLeftWaiting = true;
-      this.complete();
-    });
+    stream.next = () => this.pull();
+    stream.return = (value) => this.leave().then(async () => ({ value: await value, done: true }));
+    stream.throw = (error) => this.leave().then(() => Promise.reject(error));
+    return stream;
   }
 
-  private async *pull(subscribe: () => Unsubscribable): AsyncGenerator<unknown, void, undefined> {
-    const subscription = (this.held.subscription = subscribe());
-    try {
-      for (;;) {
-        while (this.values.length > 0) yield this.values.shift();
-        if (this.ending === 'complete') return;
-        if (this.ending) throw this.ending.error;
-        this.isWanted = true;
-        this.wake();
-        await this.changed();
-      }
-    } finally {
-      const source = this.ending ? undefined : this.sourceEnded;
-      subscription.unsubscribe();
-      this.held.subscription = undefined;
-      this.wake();
-      // After a `break` the source is paused at a `yield`, so it closes at once.
-      await source;
+  private pull(): Promise<Step> {
+    if (this.values.length > 0) return Promise.resolve({ value: this.values.shift(), done: false });
+    return new Promise(this.ask);
+  }
+
+  private readonly ask = (resolve: Read['resolve'], reject: Read['reject']): void => {
+    const { subscribe } = this;
+    const read = { resolve, reject, later: undefined };
+    if (this.lastRead) this.lastRead.later = read;
+    this.firstRead ??= read;
+    this.lastRead = read;
+    this.subscribe = undefined;
+    if (subscribe) this.held.subscription = subscribe();
+    if (this.ending) this.endReads();
+    else this.wake();
+  };
+
+  private takeRead(): Read | undefined {
+    const read = this.firstRead;
+    this.firstRead = read?.later;
+    if (!this.firstRead) this.lastRead = undefined;
+    return read;
+  }
+
+  /** Only the first read gets an error, as with any generator. */
+  private endReads(): void {
+    if (!this.firstRead) return;
+    this.release();
+    for (let read = this.takeRead(); read; read = this.takeRead()) {
+      if (typeof this.ending === 'object') read.reject(this.ending.error);
+      else read.resolve({ value: undefined, done: true });
+      this.ending = 'complete';
     }
+  }
+
+  private async leave(): Promise<void> {
+    this.wasLeftWaiting ||= this.firstRead !== undefined;
+    // After a `break` the source is paused at a `yield`, so it closes at once.
+    const source = this.ending || this.wasLeftWaiting ? undefined : this.sourceEnded;
+    this.subscribe = undefined;
+    this.values.length = 0;
+    this.ending = 'complete';
+    this.release();
+    this.endReads();
+    await source;
+  }
+
+  private release(): void {
+    const { subscription } = this.held;
+    this.held.subscription = undefined;
+    subscription?.unsubscribe();
+    this.wake();
+  }
+
+  private wake(): void {
+    const { sleeper } = this;
+    this.sleeper = undefined;
+    sleeper?.();
   }
 }

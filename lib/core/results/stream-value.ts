@@ -1,5 +1,7 @@
+import { AsyncResource } from 'node:async_hooks';
 import { types } from 'node:util';
 import { noop, Observable, type Observer } from 'rxjs';
+import { onShallowStack } from '../../support/trampoline.js';
 import { scopeStorage } from '../storage.js';
 import { type Pull, whenLeft } from './demand.js';
 import type { Entered, ValueKind } from './value-kind.js';
@@ -39,8 +41,12 @@ export const streamValue: ValueKind<Stream> = {
 
 /** Takes each value from a generator when the caller wants one. */
 class Pump {
+  private state: 'pulling' | 'paused' = 'pulling';
   private stopped = false;
-  private ended: Promise<void> | undefined = undefined;
+  private onEnded: () => void = noop;
+  private readonly ended = new Promise<void>((resolve) => (this.onEnded = resolve));
+  /** A generator goes on in the context of whoever asks for its next value, which is the reader's. */
+  private readonly context = new AsyncResource('BreakwaterStream');
 
   constructor(
     private readonly stream: Stream,
@@ -50,28 +56,60 @@ class Pump {
   ) {}
 
   start(): void {
-    this.ended = this.run().then(
-      () => this.observer.complete(),
-      (error: unknown) => this.observer.error(error),
-    );
+    if (this.stopped) void Promise.resolve().then(this.onDone);
+    else this.stream.next().then(this.onStep, this.onError);
   }
 
   unsubscribe(): void {
     this.stopped = true;
-    this.demand?.wake();
+    // Not at once, since its `finally` may call back into whatever is stopping it.
+    if (this.state === 'paused') void Promise.resolve().then(this.onWake);
   }
 
-  private async run(): Promise<void> {
+  private readonly onStep = (step: IteratorResult<unknown>): void => {
     const { demand } = this;
-    // Leaving the loop closes the generator.
-    for await (const value of this.stopped ? [] : this.stream) {
-      if (!this.stopped) this.observer.next(value);
-      if (!this.stopped && demand) demand.sourceEnded = this.ended;
-      while (!this.stopped && demand?.isWanted === false) await demand.changed();
-      if (this.stopped) return;
-      this.onWanted?.();
+    if (step.done) return this.onDone();
+    try {
+      if (!this.stopped) this.observer.next(step.value);
+    } catch (error) {
+      return void this.stream
+        .return(undefined)
+        .finally(() => this.onError(error))
+        .catch(noop);
     }
+    if (this.stopped || !demand) return this.pull();
+    demand.sourceEnded = this.ended;
+    if (demand.isWanted) return this.pull();
+    this.state = 'paused';
+    demand.whenWanted(this.onWake);
+  };
+
+  private readonly onWake = (): void => {
+    if (this.state !== 'paused') return;
+    if (!this.stopped && !this.demand?.isWanted) return this.demand?.whenWanted(this.onWake);
+    this.state = 'pulling';
+    onShallowStack(Pump.resume, this);
+  };
+
+  private static resume(pump: Pump): void {
+    pump.context.runInAsyncScope(pump.pull, pump);
   }
+
+  private pull(): void {
+    if (this.stopped) return void this.stream.return(undefined).then(this.onDone, this.onError);
+    this.onWanted?.();
+    this.stream.next().then(this.onStep, this.onError);
+  }
+
+  private readonly onDone = (): void => {
+    this.observer.complete();
+    this.onEnded();
+  };
+
+  private readonly onError = (error: unknown): void => {
+    this.observer.error(error);
+    this.onEnded();
+  };
 }
 
 interface Reading {

@@ -1,17 +1,17 @@
 import { Subscription } from 'rxjs';
+import { onShallowStack } from '../../support/trampoline.js';
 import { CallRun, type ResultKind } from '../call-run.js';
 import { Demand } from './demand.js';
-import { subscribeTo } from './observable.js';
 
 /** An `async *` method starts when its first value is asked for, and goes no faster than its reader. */
 export const streamKind = {
   call: (method, instance, args): AsyncGenerator<unknown> => {
     const run = new CallRun(method, instance, args);
     const demand = (run.demand = new Demand());
+    // Its reader hears of each value through a Promise, and so in its own context.
     return demand.read(() => {
-      const subscription = new Subscription();
-      subscribeTo(run, demand, subscription);
-      return subscription;
+      run.start(demand);
+      return { unsubscribe: () => run.closed || onShallowStack(() => run.unsubscribe(), undefined) };
     });
   },
   fail: (error): AsyncGenerator<unknown> => {

@@ -53,8 +53,8 @@ export const breakerPolicy = definePolicy<BreakerSettings, Circuit, GivenBreaker
       get state() {
         return circuit.state;
       },
-      forceOpen: circuit.forceOpen,
-      reset: circuit.reset,
+      forceOpen: () => circuit.forceOpen(),
+      reset: () => circuit.reset(),
     }),
     snapshot: ({ breaker }) => ({
       state: breaker.state,

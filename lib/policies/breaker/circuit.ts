@@ -47,18 +47,17 @@ export class Circuit implements BreakerHandle {
     return whole?.forced ? whole : this.breaker;
   }
 
-  // Properties, so that they may be passed around on their own.
-  readonly forceOpen = (): void => {
+  forceOpen(): void {
     const changesOnlyReason = this.state !== 'closed' && !this.breaker.forced;
     this.noteOrder('forced');
     this.breaker.forceOpen();
     if (changesOnlyReason) this.log.write(this.host, this.breaker);
-  };
+  }
 
-  readonly reset = (): void => {
+  reset(): void {
     this.noteOrder('closed');
     this.closeAll();
-  };
+  }
 
   /** Closes this circuit and those of its keys. */
   closeAll(): void {

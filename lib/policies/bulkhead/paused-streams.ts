@@ -2,8 +2,14 @@ import type { PolicyAttempt, PolicyExecution } from '../../core/contract.js';
 import type { Bulkhead } from './bulkhead.js';
 import type { Slot } from './slot.js';
 
-/** By the work that opened them, the slots of streams whose readers are busy with a value. */
-const paused = new WeakMap<object, Set<Slot>>();
+interface OpenStream {
+  readonly slot: Slot;
+  /** Its reader is busy with a value. */
+  isPaused: boolean;
+}
+
+/** By the work that opened them. */
+const open = new WeakMap<object, Set<OpenStream>>();
 
 /** For a stream that has just given its first value. */
 export function offerWhilePaused(
@@ -12,10 +18,11 @@ export function offerWhilePaused(
   { caller, state }: PolicyExecution<Bulkhead>,
 ): void {
   const key = caller ?? state;
-  const slots = paused.get(key) ?? new Set();
-  paused.set(key, slots.add(slot));
-  attempt.watchFlow((isAwaited) => (isAwaited ? slots.delete(slot) : slots.add(slot)));
-  attempt.whenEnded(() => slots.delete(slot));
+  const stream = { slot, isPaused: true };
+  const streams = open.get(key) ?? new Set();
+  open.set(key, streams.add(stream));
+  attempt.watchFlow((isAwaited) => (stream.isPaused = !isAwaited));
+  attempt.whenEnded(() => streams.delete(stream));
 }
 
 /**
@@ -23,9 +30,11 @@ export function offerWhilePaused(
  * stream's reader may be the one who calls, and the stream keeps its slot until that call is done.
  */
 export function pausedStreamOf({ caller, state, isStream }: PolicyExecution<Bulkhead>): Slot | undefined {
-  const offered = paused.get(caller ?? state);
+  const offered = open.get(caller ?? state);
   // Another stream borrows none, or the limit would not hold for open streams.
   if (!offered || isStream) return undefined;
-  const slots = [...offered].filter(({ owner, released }) => owner === state && !released);
+  const slots = [...offered]
+    .filter(({ slot, isPaused }) => isPaused && slot.owner === state && !slot.released)
+    .map(({ slot }) => slot);
   return slots.find(({ lent }) => !lent) ?? slots[0];
 }

@@ -39,6 +39,8 @@ interface Plan extends Pick<FailoverSettings, 'when'> {
 /** One pass over the targets. A hedge shares it with the attempt that it runs beside, and a retry begins another. */
 interface Sweep {
   readonly left: string[];
+  /** Those whose queues it has left, to come back if the others fail. */
+  readonly passed: string[];
   readonly failed: { readonly target: string; readonly failure: PolicyFailure }[];
   running: number;
   hasCut: boolean;
@@ -55,7 +57,14 @@ export function failoverStage(settings: FailoverSettings): PolicyStage<FailoverS
       const kept = call.kept as Sweep | undefined;
       const sweep = kept?.running
         ? kept
-        : { left: inOrder(call, plan), failed: [], running: 0, hasCut: false, reached: kept?.reached };
+        : {
+            left: [...candidatesOf(call, plan)],
+            passed: [],
+            failed: [],
+            running: 0,
+            hasCut: false,
+            reached: kept?.reached,
+          };
       call.keep(sweep);
       new Visit(call, plan, sweep, sweep.left.shift() ?? sweep.reached ?? (plan.targets[0] as string)).start();
     },
@@ -75,17 +84,6 @@ function candidatesOf(call: Call, { targets }: Plan): readonly string[] {
   return reached === undefined || call.mayChangeTarget ? targets : [reached];
 }
 
-/** Those that are out of quota go last. An open circuit keeps its place, since it refuses at once, and must see calls to probe. */
-function inOrder(call: Call, plan: Plan): string[] {
-  const targets = [...candidatesOf(call, plan)];
-  const isOutOfQuota = (target: string): boolean => {
-    const waitMs = call.readyInMs(target);
-    return waitMs > 0 && waitMs < Infinity && call.wouldRefuse(0, target) !== 'circuit-open';
-  };
-  const first = targets.findIndex((target) => !isOutOfQuota(target));
-  return first > 0 ? [...targets.slice(first), ...targets.slice(0, first)] : targets;
-}
-
 /** A call's stay at one target. */
 class Visit implements PolicyWatcher {
   private timer: Timer | undefined = undefined;
@@ -101,12 +99,12 @@ class Visit implements PolicyWatcher {
     const { call, sweep } = this;
     sweep.running++;
     const run = call.proceed(this, this.target);
-    const waitMs = run.attempt || run.isOver ? Infinity : this.patienceMs() / 2;
-    if (waitMs === Infinity) return;
-    this.timer = call.after(Math.ceil(waitMs), () => {
-      const error = new Error(`It was still in a queue after ${Math.ceil(waitMs)} ms`);
-      if (sweep.left.length > 0) this.moveOn(new PolicyFailure(error, { kind: 'local' }), run);
-    });
+    if (run.attempt || run.isOver || sweep.passed.includes(this.target)) return;
+    // A wait for a slot may end at any moment, but the length of one for a quota is known.
+    if (call.readyInMs(this.target) < Infinity) return this.leaveQueue(run, 'It is out of quota');
+    const waitMs = Math.ceil(this.patienceMs() / 2);
+    if (waitMs < Infinity)
+      this.timer = call.after(waitMs, () => this.leaveQueue(run, `It had no slot for ${waitMs} ms`));
   }
 
   onAttempt(attempt: PolicyAttempt, run: PolicyRun): void {
@@ -116,7 +114,10 @@ class Visit implements PolicyWatcher {
     this.timer?.cancel();
     if (ms === Infinity) return;
     // Work that could not go on elsewhere is best left to finish, and a limit that the user gave to attempts stands.
-    const holds = (): boolean => sweep.left.length > 0 && run.isReplaceable && attempt.allowedMs >= (call.limitMs ?? 0);
+    const holds = (): boolean =>
+      sweep.left.some((other) => !call.wouldRefuse(0, other)) &&
+      run.isReplaceable &&
+      attempt.allowedMs >= (call.limitMs ?? 0);
     const onExpiry = (): void => void (sweep.hasCut = true);
     this.timer = call.setAlarm({ ms, name: 'the target’s share of the deadline', holds, onExpiry }, attempt);
   }
@@ -144,6 +145,14 @@ class Visit implements PolicyWatcher {
   onEnd(): void {
     this.timer?.cancel();
     this.sweep.running--;
+  }
+
+  private leaveQueue(run: PolicyRun, why: string): void {
+    const { call, sweep, target } = this;
+    if (!call.mayChangeTarget || !sweep.left.some((other) => call.readyInMs(other) === 0)) return;
+    sweep.passed.push(target);
+    sweep.left.push(target);
+    this.moveOn(new PolicyFailure(new Error(why), { kind: 'local' }), run);
   }
 
   /** A caller's header does not count, or anyone could open a circuit by sending short deadlines. */
@@ -174,7 +183,7 @@ class Visit implements PolicyWatcher {
       call.emit<FailoverEvent>({ type: 'failover', from, to, error: failure.error });
       // The real call has been to one target only.
       if (call.state.host.observed) return call.fail(failure);
-      sweep.failed.push({ target: from, failure });
+      if (!sweep.left.includes(from)) sweep.failed.push({ target: from, failure });
       run.discard(failure);
       new Visit(call, plan, sweep, to).start();
     };

@@ -7,7 +7,7 @@ export const LEAST_QUEUE = 20;
 /** A queue that keeps less of its length over `PATIENCE_MS` is clearing by itself. */
 const KEPT = 0.8;
 /** How long a request may wait in an overload, if nothing lower is being served. */
-const MAX_WAIT_MS = 25;
+export const MAX_WAIT_MS = 25;
 
 /** Tells overload from a queue that will clear, and says how long requests may wait. */
 export class Overload {

@@ -4,7 +4,7 @@ import * as timers from 'node:timers';
 import { PRIORITIES, type PriorityLevel } from '../../../core/priority.js';
 import { Waiter, WaitQueue } from '../../../core/wait-queue.js';
 import { runCallback } from '../../../support/user-callback.js';
-import { LEAST_QUEUE, Overload, PATIENCE_MS } from './overload.js';
+import { LEAST_QUEUE, MAX_WAIT_MS, Overload, PATIENCE_MS } from './overload.js';
 import type { ShedReason, ShedReport } from './report.js';
 import { StartRate, TURN_MS } from './start-rate.js';
 import { TurnMeter } from './turn-meter.js';
@@ -157,7 +157,7 @@ export class Shedder {
       this.report.isObserving || (now - this.acceptingSince < ACCEPTING_MS && turn.otherMs < TURN_MS / 2);
     this.hasAccepted = false;
     this.firstStartAt = Infinity;
-    if (turn.busyMs > TROUBLING_MS || queue.size >= LEAST_QUEUE || overload.isOn) this.troubleAt = now;
+    if (turn.busyMs > TROUBLING_MS || this.backlog(now) >= LEAST_QUEUE || overload.isOn) this.troubleAt = now;
     const isTroubled = now - this.troubleAt < PATIENCE_MS;
     if (meter.isAttributing) this.rate.note(turn);
     if (isTroubled !== meter.isAttributing) this.rate = new StartRate();
@@ -167,9 +167,16 @@ export class Shedder {
     this.nextTurn = isWatched ? setImmediate(this.endTurn).unref() : undefined;
   };
 
+  /** A queue of cheap requests can be long, and still keep no one waiting. */
+  private backlog(now: number): number {
+    const { queue } = this;
+    const isSlow = (_: unknown, rank: number): boolean => now - (queue.firstOf(rank)?.since ?? now) > MAX_WAIT_MS;
+    return queue.size > 0 && PRIORITIES.some(isSlow) ? queue.size : 0;
+  }
+
   private manageQueue(now: number, isAccepting: boolean): void {
     const { queue, overload } = this;
-    overload.noteQueue(queue.size, now);
+    overload.noteQueue(this.backlog(now), now);
     this.report.noteOverload(overload.isOn);
     for (const rank of PRIORITIES.keys()) {
       const before = now - overload.maxWaitMs(rank, now);
