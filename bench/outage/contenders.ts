@@ -42,6 +42,7 @@ function ours(label: string, { isCached = false, failsOver = false }): Contender
       return (key) =>
         registry.execute('catalog', async ({ signal }) => ask(key, currentCall()?.target ?? REGIONS[0], signal), {
           ...usual,
+          operation: 'find',
           ...(isCached && { cache: { key: () => key, ttlMs: FRESH_MS, staleMs: HOUR_MS, max: 10_000 } }),
           ...(failsOver && { failover: { targets: REGIONS } }),
         });

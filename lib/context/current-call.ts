@@ -2,7 +2,7 @@ import type { Observable } from 'rxjs';
 import { isAttempt } from '../core/attempt.js';
 import { type PriorityLevel, priorityOf } from '../core/priority.js';
 import { isRequest } from '../core/request-scope.js';
-import type { InheritedValues, Scope } from '../core/scope.js';
+import { hasTarget, type InheritedValues, type Scope } from '../core/scope.js';
 import { activeScope } from '../core/storage.js';
 import { keyOf, sendWithKey } from '../effects/index.js';
 import { fetchBoundTo } from '../transports/outbound/fetch.js';
@@ -27,7 +27,7 @@ export interface CurrentCall {
   readonly values: InheritedValues;
   /** That of its request, or of the `withCallContext` around it. */
   readonly priority: PriorityLevel;
-  /** Where this attempt is to go, if a policy has chosen that. */
+  /** Where this attempt, or the one around it, is to go, if a policy has chosen that. */
   readonly target: string | undefined;
   /** The same on every attempt. Reading it has no effect. */
   readonly idempotencyKey: string | undefined;
@@ -66,7 +66,7 @@ export class CallView implements CurrentCall {
   }
 
   get target(): string | undefined {
-    return this.#scope.closest(isAttempt)?.target;
+    return this.#scope.closest(hasTarget)?.target;
   }
 
   get idempotencyKey(): string | undefined {

@@ -26,7 +26,7 @@ export class Attempt extends Scope implements PolicyAttempt {
   superseded = false;
   isStream = false;
   working = false;
-  target: string | undefined = undefined;
+  override target: string | undefined = undefined;
   labels: object | undefined = undefined;
   runner: AttemptRunner | undefined = undefined;
   flowListeners: ((isAwaited: boolean) => void)[] | undefined = undefined;

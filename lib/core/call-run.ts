@@ -142,7 +142,8 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
 
   error(failure: Failure): void {
     if (this.closed) return;
-    if (failure.outcome.paceMs && !this.call.method.isShadow) this.pace(failure, failure.outcome.paceMs);
+    if (failure.outcome.paceMs && !this.call.method.isShadow && !this.worksFor)
+      this.pace(failure, failure.outcome.paceMs);
     else this.reject(failure);
   }
 

@@ -55,6 +55,20 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
     return this.root.instance;
   }
 
+  get provider(): object | undefined {
+    const { instance, call } = this.root;
+    return call.method.runtime.providers.has(instance as object) ? (instance as object) : undefined;
+  }
+
+  get isNested(): boolean {
+    const { enclosing, origin, method } = this.root.call;
+    return Boolean(
+      (enclosing ?? origin)
+        ?.nearby()
+        .some((scope) => isAttempt(scope) && scope.call.method.dependency === method.dependency),
+    );
+  }
+
   get isStream(): boolean {
     return this.root.demand !== undefined;
   }
@@ -198,7 +212,7 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
   }
 
   mayDetach(): boolean {
-    return this.root.interpreter.rule.mayOverlap(this.root.call);
+    return this.root.interpreter.rule.mayOverlap((this.root.lastDetached ?? this.root).call);
   }
 
   objectionToSubstitute(

@@ -97,7 +97,8 @@ function carryOn(frame: Forking, cancellation: Failure): void {
 }
 
 /** The rest of a frame's chain as an Observable. */
-export function forkOf(frame: Forking, { target, detached }: ForkOptions): Observable<unknown> {
+export function forkOf(frame: Forking, options: ForkOptions): Observable<unknown> {
+  const { target, detached } = options;
   const { root, step } = frame;
   let fruitless = 0;
   let attemptSeen: object | undefined;
@@ -121,12 +122,12 @@ export function forkOf(frame: Forking, { target, detached }: ForkOptions): Obser
       frame.fail(cancellation);
       return deliveredBy(root, step.depth, subscriber).error(cancellation);
     }
-    if (detached || frame.closed) return detach(frame, target, subscriber);
+    if (detached || frame.closed) return detach(frame, options, subscriber);
     root.renewFor(frame);
     if (!root.lastAttempt || root.cleared || root.parked || root.openAttempts > 0)
       return new Fork(frame, target, subscriber).start();
     const withdraw = frame.whenClosed(() =>
-      queueMicrotask(() => subscriber.closed || detach(frame, target, subscriber)),
+      queueMicrotask(() => subscriber.closed || detach(frame, options, subscriber)),
     );
     Repeat.ofLast(root).whenSafe(frame, (hazard) => {
       withdraw();
@@ -170,7 +171,7 @@ class Fork implements OpenFork {
   moveOut(result: unknown): void {
     const { frame, run } = this;
     this.end(() => run.unsubscribe());
-    startDetached(frame, returning(frame.root.callable, result), this.target, this.subscriber);
+    startDetached(frame, returning(frame.root.callable, result), { target: this.target }, this.subscriber);
   }
 
   private end(finish: () => void): void {
@@ -183,18 +184,18 @@ class Fork implements OpenFork {
   }
 }
 
-function detach(frame: Forking, target: string | undefined, subscriber: Subscriber<unknown>): void {
+function detach(frame: Forking, options: ForkOptions, subscriber: Subscriber<unknown>): void {
   const { root } = frame;
   const hazard = hazardAfter(root);
   if (hazard) pass(insteadOfRepeat(root, hazard), root, subscriber);
-  else startDetached(frame, root.callable, target, subscriber);
+  else startDetached(frame, root.callable, options, subscriber);
 }
 
 /** Runs the rest of the chain as a call of its own, which has this one's values and a limit as long as this one's. */
 function startDetached(
   frame: Forking,
   callable: Callable,
-  target: string | undefined,
+  { target, limitMs, watcher }: ForkOptions,
   subscriber: Subscriber<unknown>,
 ): void {
   const { root, step } = frame;
@@ -204,7 +205,8 @@ function startDetached(
   const stage = {
     run(call: PolicyExecution<unknown>): void {
       if (limit) call.setLimit(limit);
-      call.proceed(undefined, target ?? frame.target);
+      else if (limitMs !== undefined) call.setLimit({ ms: limitMs, name: 'the shared work’s deadline' });
+      call.proceed(watcher, target ?? frame.target);
     },
   };
   const prepare = (run: CallRun): void => {

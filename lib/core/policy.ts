@@ -49,6 +49,8 @@ export interface PolicyState<Options, State> {
   create(options: Options, host: PolicyHost<State>): State;
   /** The options on which methods may differ. */
   readonly perMethod?: readonly string[];
+  /** The targets whose states are there from the start, and are never evicted. */
+  targets?(options: Options): readonly string[] | undefined;
   /** Targets use their dependency's or partition's, and have none of their own. */
   readonly sharedByTargets?: boolean;
   /** The options have changed. */
@@ -67,6 +69,10 @@ export interface PolicyState<Options, State> {
 export interface MethodDeclaration {
   /** Running it twice does no harm. */
   readonly idempotent?: boolean;
+  /** It has a `@Deadline`. */
+  readonly hasDeadline?: boolean;
+  /** It is an `async *` method. */
+  readonly isStream?: boolean;
   /** It begins and ends a transaction of its own. */
   readonly transaction?: boolean;
   /** `true` to generate a key for each call, or a function from its arguments to its key. */

@@ -27,6 +27,8 @@ export class Runtime implements PolicyRuntime {
   readonly traffic = new EventStream<AnyEvent>();
   readonly running = new RunningCalls();
   readonly coverage = new Coverage();
+  /** The instances that last as long as the application. */
+  readonly providers = new WeakSet<object>();
   readonly pacing = new Pacing();
   /** Each says whether the running code is inside a database transaction. */
   readonly transactionProbes: (() => unknown)[] = [];

@@ -48,6 +48,9 @@ export abstract class Scope extends TreeNode<Scope> implements TimerTarget {
   /** Its work has failed, and what is left of that work keeps the keys until then. */
   keysUntil?: number;
 
+  /** Where a policy has sent this work. */
+  target?: string;
+
   private timer: Timer | undefined = undefined;
   private limitOwner: LimitOwner | undefined = undefined;
   private controller: AbortController | undefined = undefined;
@@ -189,6 +192,10 @@ export abstract class Scope extends TreeNode<Scope> implements TimerTarget {
   protected onCancel(_failure: Failure): void {
     // Only a scope that has someone waiting on it needs to act.
   }
+}
+
+export function hasTarget({ target }: Scope): boolean {
+  return target !== undefined;
 }
 
 function expiresFirst(above: Scope | undefined, scope: Scope): Scope | undefined {

@@ -29,6 +29,8 @@ export interface StageTraits {
   readonly repeats?: boolean;
   /** It looks into the values that the method returns, and so needs them in `observe` mode. */
   readonly readsValues?: boolean;
+  /** It chooses targets, so a call of it inherits none. */
+  readonly choosesTargets?: boolean;
   /** It counts failures, so a method that hides them deserves a warning. */
   readonly countsFailures?: boolean;
 }
@@ -132,6 +134,9 @@ export interface ForkOptions {
   readonly target?: string;
   /** It runs as a call of its own: with a new deadline, and without this caller's cancellation, keys or attempt number. */
   readonly detached?: boolean;
+  /** For detached work: its deadline, unless the method's own is shorter, and a watcher of its run. */
+  readonly limitMs?: number;
+  readonly watcher?: PolicyWatcher;
 }
 
 /** A call, as one policy sees it. */
@@ -146,6 +151,10 @@ export interface PolicyExecution<State> {
   readonly args: readonly UserValue[];
   /** The `this` for the functions among the policy's options. */
   readonly instance: unknown;
+  /** That instance, if the application has only that one for its token. */
+  readonly provider: object | undefined;
+  /** It is made inside another call of the same dependency. */
+  readonly isNested: boolean;
   /** Its caller is reading it as an async generator. */
   readonly isStream: boolean;
   /** Stands for the request, job or attempt that made the call, and is the same for all of its calls. */
@@ -209,7 +218,7 @@ export interface PolicyExecution<State> {
   planRepeat(failure: Failure, isChosen?: boolean): PolicyRepeat;
   /** Whether a second attempt may run beside the first. */
   mayOverlap(): boolean;
-  /** Whether its work may be detached or shared: it is in no transaction, and has no stream for an argument. */
+  /** Whether its work may be detached or shared: it is in no transaction, and has no stream for an argument. Once it has detached work, the same of that. */
   mayDetach(): boolean;
   /** Why nothing may answer in the method's place after this failure, if that is so. The log has been told. */
   objectionToSubstitute(

@@ -94,6 +94,8 @@ interface Reach {
   readonly near: Scope[];
   /** It has a key for the scopes from this index on. */
   readonly keyedFrom: number;
+  /** And up to this one. A repeat of work further out may go to another target, where the key means nothing. */
+  readonly keyedTo: number;
   /** The first scope that is too far up to be followed. */
   readonly beyond?: Scope;
 }
@@ -102,14 +104,16 @@ interface Reach {
 export function reachOf(scope: Scope, key: KeyUse): Reach {
   const near = scope.nearby();
   let keyedFrom = key === 'none' ? Infinity : 0;
+  let keyedTo = Infinity;
   let hasOwnKey = key === 'own';
   for (const [index, around] of near.entries()) {
     const traits = isAttempt(around) ? around.call.method.traits : undefined;
     if (around.kind === 'keyed') keyedFrom = Math.min(keyedFrom, index);
     hasOwnKey ||= around.kind === 'keyed' || (key === 'derived' && traits?.keyed === true);
-    if (traits?.idempotent && !hasOwnKey) return { near: near.slice(0, index), keyedFrom };
+    if (traits?.idempotent && !hasOwnKey) return { near: near.slice(0, index), keyedFrom, keyedTo };
+    if (traits && around.target !== undefined && !traits.idempotent) keyedTo = Math.min(keyedTo, index + 1);
   }
-  return { near, keyedFrom, beyond: near.at(-1)?.enclosing };
+  return { near, keyedFrom, keyedTo, beyond: near.at(-1)?.enclosing };
 }
 
 /** One effect in the logs. A write counts against every scope that a repeat would run again, from when it is made. */
@@ -122,6 +126,7 @@ export class Entry implements Effect {
 
   private readonly written: EffectLog[] = [];
   private readonly keyedFrom: number = 0;
+  private readonly keyedTo: number = Infinity;
   private waiting: EffectLog[] = [];
   private mayHaveEffect = false;
   private wasDelivered = false;
@@ -134,9 +139,10 @@ export class Entry implements Effect {
     this.owner = ownerOf(scope);
     this.isCovered = scope.closest(isAttemptOrKeyed)?.kind === 'keyed';
     if (!spec.write) return;
-    const { near, keyedFrom, beyond } = reachOf(scope, key);
+    const { near, keyedFrom, keyedTo, beyond } = reachOf(scope, key);
     this.written = near.map(logOf);
     this.keyedFrom = keyedFrom;
+    this.keyedTo = keyedTo;
     this.count(true, true);
     if (spec.isTentative) return;
     this.written.forEach((log, index) => index < keyedFrom && log.onLateWrite?.(spec));
@@ -175,7 +181,7 @@ export class Entry implements Effect {
     this.written.forEach((log, index) => {
       if (this.spec.isTentative) return log.waits.add(this.spec, effects);
       log.writes.add(this.spec, effects);
-      if (index < this.keyedFrom) log.unkeyedWrites.add(this.spec, deliveries);
+      if (index < this.keyedFrom || index > this.keyedTo) log.unkeyedWrites.add(this.spec, deliveries);
     });
   }
 

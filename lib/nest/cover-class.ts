@@ -1,9 +1,16 @@
 import { types } from 'node:util';
-import { ancestry, classResilient, knownDefinition } from '../core/decorators/definitions.js';
+import {
+  ancestry,
+  classResilient,
+  knownDefinition,
+  methodsOf,
+  type PolicyUse,
+} from '../core/decorators/definitions.js';
 import { definitionFor } from '../core/decorators/protect.js';
 import { declaredKind } from '../core/results/declared-kind.js';
 import { LogLine } from '../support/log-line.js';
 import { logger } from '../support/logger.js';
+import { dig } from '../support/shapes.js';
 
 const HOOKS = new Set<unknown>([
   'onModuleInit',
@@ -16,6 +23,7 @@ const HOOKS = new Set<unknown>([
 const REASONS = {
   hook: 'a lifecycle hook',
   unprotected: '@Unprotected',
+  fallback: 'a fallback',
   unknown: 'not known to be asynchronous: make it async, or give it a return type and a decorator',
   property: 'a property: make it a method',
 };
@@ -30,9 +38,32 @@ interface Member {
   readonly skipped: keyof typeof REASONS | undefined;
 }
 
-/** Whether a class's `@Resilient` may apply to this method, as that prototype has it. */
-export function isCoverable(holder: object, key: string | symbol): boolean {
-  return !HOOKS.has(key) && !knownDefinition(holder)?.unprotected.has(key);
+/** Why a class's `@Resilient` does not apply to a method, which `holder` has, if it does not. */
+export function exemptionOf(prototype: object, holder: object, key: string | symbol): Member['skipped'] {
+  if (HOOKS.has(key)) return 'hook';
+  if (knownDefinition(holder)?.unprotected.has(key)) return 'unprotected';
+  return fallbacksOf(prototype).has(key) ? 'fallback' : undefined;
+}
+
+const fallbacks = new WeakMap<object, Set<unknown>>();
+
+/** A fallback must answer when its dependency's circuit is open, and its answers must not close that. */
+function fallbacksOf(prototype: object): Set<unknown> {
+  let names = fallbacks.get(prototype);
+  if (names) return names;
+  const uses = methodsOf(prototype).flatMap((definition) =>
+    definition.uses.filter(({ policy }) => policy.name === 'fallback'),
+  );
+  const handlerOf = ({ read }: PolicyUse): unknown => {
+    try {
+      return dig(read('', prototype).options, 'handler');
+    } catch {
+      // The boot throws it again, and names the method.
+      return undefined;
+    }
+  };
+  fallbacks.set(prototype, (names = new Set(uses.map(handlerOf))));
+  return names;
 }
 
 /** A class's methods, with those that it inherits. The last prototype is `Object`'s. */
@@ -45,8 +76,12 @@ function membersOf(prototype: object): Member[] {
     const isAsync =
       knownDefinition(holder)?.methods.has(key) ||
       declaredKind(descriptor.value, Reflect.getOwnMetadata('design:returntype', holder, key)) !== 'undecided';
-    const left = HOOKS.has(key) ? 'hook' : 'unprotected';
-    return { key, holder, descriptor, skipped: isCoverable(holder, key) ? (isAsync ? undefined : 'unknown') : left };
+    return {
+      key,
+      holder,
+      descriptor,
+      skipped: exemptionOf(prototype, holder, key) ?? (isAsync ? undefined : 'unknown'),
+    };
   });
 }
 

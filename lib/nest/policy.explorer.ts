@@ -33,6 +33,10 @@ export class PolicyExplorer implements Explorer, OnModuleInit, OnApplicationBoot
   onModuleInit(): void {
     for (const step of this.steps()) step();
     this.logCovers();
+    for (const wrapper of this.discovery.getProviders()) {
+      if (isShape(wrapper.instance) && wrapper.isDependencyTreeStatic())
+        this.app.runtime.providers.add(wrapper.instance);
+    }
     this.findDrivers();
   }
 

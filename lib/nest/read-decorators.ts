@@ -7,7 +7,7 @@ import { executeSchema } from '../registry/execute.options.js';
 import type { ByPolicy } from '../registry/policies.js';
 import { BreakwaterConfigError, optionsOf, parseOptions } from '../support/options.js';
 import { isShape } from '../support/shapes.js';
-import { isCoverable } from './cover-class.js';
+import { exemptionOf } from './cover-class.js';
 
 export interface Declaration extends MethodPolicies {
   /** `undefined` for a dependency that is private to the method, or with `isOfClass`, to its class. */
@@ -54,7 +54,7 @@ export function readDecorators(definition: MethodDefinition, prototype: object, 
   }
 
   const { dependency: classDependencyName, bundle, ...ofClass } = readClass(prototype);
-  const shared = isCoverable(holder, key) ? bundle : NO_BUNDLE;
+  const shared = bundle === NO_BUNDLE || exemptionOf(prototype, holder, key) ? NO_BUNDLE : bundle;
   const [dependency = classDependencyName] = names;
   const { partitionBy: inherited, ...rules } = dependency === classDependencyName ? ofClass : {};
   const [partitionBy = inherited] = partitionings;

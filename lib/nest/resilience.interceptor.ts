@@ -73,7 +73,7 @@ export class ResilienceInterceptor implements NestInterceptor {
       : isOfClass
         ? this.dependencyOf(prototype)
         : this.table.addPrivate(label);
-    const spec = { ...declared, name, label, place: label, lasting: true };
+    const spec = { ...declared, name, label, place: label, lasting: true, isStream: definition.kind === 'stream' };
     const method = new DecoratedMethod(spec, dependency, RESULT_KINDS[definition.kind], original);
     this.methods.set(definition, (this.methods.get(definition) ?? new WeakMap()).set(prototype, method));
     return method;

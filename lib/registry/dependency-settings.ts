@@ -26,6 +26,7 @@ export interface MethodPolicies extends Partitioned {
   readonly policies: ByPolicy;
   /** The user's own, from `definePolicy`. */
   readonly custom?: readonly PolicySpec[];
+  readonly isStream?: boolean;
   /** Those of its class's `@Dependency`. */
   readonly rules?: DependencyRules;
 }
@@ -81,7 +82,7 @@ export function planMethod(
 ): MethodPlan {
   const mode = modeOf(layers);
   const policies = [...POLICIES, ...(method.custom ?? [])].sort((one, other) => one.order - other.order);
-  const declared = declarationOf(policies, method);
+  const declared = { ...declarationOf(policies, method), isStream: method.isStream };
   const asked = policiesOf(method);
   const stageOf = (
     policy: PolicySpec,
@@ -137,9 +138,18 @@ function declarationOf(policies: readonly PolicySpec[], method: MethodPolicies):
 
 function traitsOf(stages: readonly PlannedStage[], declared: MethodDeclaration): Traits {
   const { idempotent, transaction, idempotencyKey } = declared;
-  const { repeats, readsValues, countsFailures } = together(stages.map(({ stage }) => stage.traits));
+  const { repeats, readsValues, countsFailures, choosesTargets } = together(stages.map(({ stage }) => stage.traits));
   const keyOf = typeof idempotencyKey === 'function' ? idempotencyKey : undefined;
-  return { repeats, readsValues, countsFailures, idempotent, transaction, keyed: Boolean(idempotencyKey), keyOf };
+  return {
+    repeats,
+    readsValues,
+    countsFailures,
+    choosesTargets,
+    idempotent,
+    transaction,
+    keyed: Boolean(idempotencyKey),
+    keyOf,
+  };
 }
 
 function modeOf({ defaults, overrides }: Layers): Mode {

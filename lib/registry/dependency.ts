@@ -30,6 +30,7 @@ export class DependencyState implements StateOwner {
   /** Set by tests: runs before each attempt's body, to delay it or to fail it. */
   fault: InjectedFault | undefined = undefined;
   policies = POLICIES;
+  hasTargets = false;
 
   /** The shadows that are still running. They may outlast their real calls. */
   readonly shadows = new Set<Unsubscribable>();
@@ -45,6 +46,7 @@ export class DependencyState implements StateOwner {
   private settings: SharedSettings;
   /** For each of the user's policies, the options of the first method that has it, and those of its state. */
   private readonly custom = new WeakMap<PolicySpec, { readonly own: object; options: object }>();
+  private targetStates: StateSet[] = [];
   private declarations = new Declarations();
   private partitions: Partitions | undefined = undefined;
 
@@ -59,6 +61,7 @@ export class DependencyState implements StateOwner {
     this.layers = { ...configuration.layers(place), declared: {} };
     this.settings = resolveShared(this.layers, place);
     this.states = new StateSet(undefined, this);
+    this.keepTargets();
     const { states } = this;
     this.handle = {
       ...states.handles(),
@@ -108,6 +111,7 @@ export class DependencyState implements StateOwner {
   }
 
   statesAt(target: string, partition: string | undefined): StateSet {
+    this.hasTargets = true;
     const key = toPartitionKey(partition === undefined ? target : JSON.stringify([partition, target]), this.name);
     return this.statesFor(key, this.runtime.clock.now());
   }
@@ -156,11 +160,24 @@ export class DependencyState implements StateOwner {
     for (const { entry, options } of custom) entry.options = options;
     this.states.configure();
     this.partitions?.configure(this.settings.partitions);
+    this.keepTargets();
     const { mode, off } = this.settings;
     if (mode !== 'observe') this.dropShadows();
     if (mode !== 'off' && off.length === 0) return;
     for (const states of [this.states, ...this.partitionStates()])
       states.switchOff(({ name }) => mode === 'off' || off.includes(name));
+  }
+
+  /** So that an operator can open the circuit of a standby that has had no call. */
+  private keepTargets(): void {
+    const earlier = this.targetStates;
+    const targets = this.policies.flatMap((policy) => policy.state?.targets?.(this.optionsOf(policy)) ?? []);
+    this.targetStates = targets.map((target) => {
+      const states = this.statesAt(target, undefined);
+      states.retain();
+      return states;
+    });
+    for (const states of earlier) states.release();
   }
 
   /** They would hold slots and permits that real calls now need. */

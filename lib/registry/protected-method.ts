@@ -1,6 +1,8 @@
+import { isAttempt } from '../core/attempt.js';
 import type { Call } from '../core/call.js';
 import type { CallRun } from '../core/call-run.js';
 import type { Method } from '../core/method.js';
+import { hasTarget } from '../core/scope.js';
 import { MethodInterpreter, readOwnKey } from '../effects/index.js';
 import { type MethodPlan, type MethodSpec, planMethod } from './dependency-settings.js';
 import type { DependencyState } from './dependency.js';
@@ -36,6 +38,11 @@ export class ProtectedMethod {
     // A call with no key function, no partition and nothing around it has no keys to read.
     const hasKeys = plan.partitionBy ?? plan.traits.keyOf ?? run.hadContext;
     run.states = hasKeys ? state.statesFor(this.readKeys(call), call.startedAt) : state.states;
+    // A helper of a method that fails over works for the same target.
+    const chooser =
+      state.hasTargets && !plan.traits.choosesTargets ? (call.enclosing ?? call.origin)?.closest(hasTarget) : undefined;
+    if (isAttempt(chooser) && chooser.call.method.dependency === state.name)
+      run.states = run.states.at(chooser.target as string);
     if (run.states.partition !== undefined) run.states.retain();
   }
 

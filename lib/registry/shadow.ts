@@ -179,10 +179,10 @@ class Shadow implements Callable, Interpreter {
   }
 
   /** The code around the real call hears only of that call. */
-  passUp({ outcome }: Failure): void {
+  passUp({ outcome, error }: Failure): void {
     if (outcome.final && this.outer) this.outer.isFinal = true;
-    if (outcome.kind === 'bug' && !this.replay.attempt)
-      warnOfFailure(this.real.call.method, 'a policy of your own, or its cost function,');
+    if (outcome.kind === 'bug' && error !== this.ending?.failure?.error)
+      warnOfFailure(this.real.call.method, 'a policy, or a function among its options,');
   }
 
   private newRun(): CallRun {

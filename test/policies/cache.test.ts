@@ -1,17 +1,31 @@
 import { Readable } from 'node:stream';
 import { Injectable } from '@nestjs/common';
-import { Bulkhead, Cached, currentCall, Deadline, Dependency, markWrite, withCallContext } from 'nestjs-breakwater';
+import {
+  Bulkhead,
+  Cached,
+  currentCall,
+  Deadline,
+  Dependency,
+  markWrite,
+  Resilient,
+  withCallContext,
+} from 'nestjs-breakwater';
 import { BehaviorSubject, firstValueFrom, lastValueFrom, type Observable, of, take, toArray } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
-import { bootService } from '../support/app.js';
+import { boot, bootService } from '../support/app.js';
 import { connectionReset, httpError, refused } from '../support/errors.js';
+import { ourLogs } from '../support/logs.js';
 import { type Style, STYLES, subject } from '../support/subject.js';
 import { advance, errorOf, fakeClock, never, settle, sleep, times, track } from '../support/time.js';
 
 /** A cached method whose key and work a test can change between calls. */
 async function cached(cache = {}, policies = {}, style: Style = 'promise', options = undefined) {
   const next = { key: 'k' as any };
-  const built = await subject(style, { cache: { key: () => next.key, ...cache }, ...policies }, options);
+  const built = await subject(
+    style,
+    { operation: 'read', cache: { key: () => next.key, ...cache }, ...policies },
+    options,
+  );
   const get = (work, key: unknown = 'k') => ((next.key = key), built.call(work));
   return { ...built, get };
 }
@@ -224,6 +238,8 @@ describe('a value', () => {
       bare: Object.assign(Object.create(null), { a: [1] }),
       parsed: JSON.parse('{"__proto__":{"isAdmin":true}}'),
       error: new RangeError('far'),
+      page: Object.assign([1], { total: { count: 9 } }),
+      marked: { [Symbol.for('mark')]: { seen: false } },
     };
     return Object.assign(value, { self: value });
   };
@@ -238,6 +254,8 @@ describe('a value', () => {
       value.list[5].pathname = '/b';
       [...value.map.get('tags')][0].id = 2;
       value.bare.a.pop();
+      value.page.total.count = 0;
+      value.marked[Symbol.for('mark')].seen = true;
     }
     const hit = await get(never);
     expect(hit).toStrictEqual(sample());
@@ -258,6 +276,7 @@ describe('a value', () => {
     ['an instance of Secret', () => [new Secret()]],
     ['an instance of Promise', () => ({ later: Promise.resolve() })],
     ['an instance of Headers', () => new Headers()],
+    ['a Proxy', () => ({ tags: new Proxy([], {}) })],
     ['a function', () => ({ close() {} })],
   ])('fails on first use if it is or holds %s', async (what, make) => {
     const { get } = await cached({}, { fallback: () => 'hidden' });
@@ -345,11 +364,6 @@ describe('the methods of a class', () => {
     feed(_id: number): Observable<string> {
       return this.live;
     }
-
-    @Cached(OPTIONS)
-    async *words(_id: number) {
-      yield 'a';
-    }
   }
 
   it('share no entries, and one that calls another lends it its slot', async () => {
@@ -374,7 +388,126 @@ describe('the methods of a class', () => {
   });
 
   it('cannot be streams', async () => {
-    const { service } = await bootService(Catalog);
-    await expect(service.words(1).next()).rejects.toThrow('is or holds a stream');
+    class Chat {
+      @Cached(OPTIONS)
+      async *words() {}
+    }
+    await expect(bootService(Chat)).rejects.toThrow('Chat.words: @Cached cannot share a stream');
+  });
+
+  it('have entries for each provider, but not for each request', async () => {
+    class Account {
+      name = '';
+
+      @Cached(OPTIONS)
+      async owner(_id: number) {
+        return this.name;
+      }
+    }
+    const made = (name) => ({ provide: name, useFactory: () => Object.assign(new Account(), { name }) });
+    const { app, registry } = await boot({ providers: [made('a'), made('b')] });
+    expect([await app.get('a').owner(1), await app.get('b').owner(1)]).toEqual(['a', 'b']);
+    const passing = (name) => registry.attach(made(name).useFactory()).owner(1);
+    expect([await passing('c'), await passing('d')]).toEqual(['c', 'c']);
+  });
+});
+
+describe('work that callers share', () => {
+  @Injectable()
+  @Resilient('dep', { deadline: 800, bulkhead: { limit: 2 } })
+  class Api {
+    isExpired = true;
+
+    @Cached({ key: ({ user }) => user, ttlMs: 1000 })
+    async profile(query: { user: string }) {
+      await sleep(10);
+      return `data of ${query.user}`;
+    }
+
+    @Cached({ key: () => 'token' })
+    async token() {
+      await sleep(10);
+      if (!this.isExpired) return 'token';
+      this.isExpired = false;
+      return this.token();
+    }
+
+    async order() {
+      await sleep(10);
+      return this.token();
+    }
+  }
+
+  async function api() {
+    const { service } = await bootService(Api);
+    fakeClock();
+    return service;
+  }
+
+  it('is not misled by a caller who reuses its arguments, after a hit or after leaving', async () => {
+    const service = await api();
+    await settle(service.profile({ user: 'alice' }));
+    await advance(900);
+    const query = { user: 'alice' };
+    await service.profile(query);
+    query.user = 'bob';
+    await advance(500);
+    expect(await service.profile({ user: 'alice' })).toBe('data of alice');
+
+    const leaving = { user: 'carol' };
+    track(withCallContext({ timeoutMs: 5 }, () => service.profile(leaving)).catch(() => (leaving.user = 'bob')));
+    expect((await settle(service.profile({ user: 'carol' }))).value).toBe('data of carol');
+  });
+
+  it('is not joined by itself, or by the calls whose slots it waits for', async () => {
+    const service = await api();
+    const { value } = await settle(Promise.all([service.order(), service.order(), service.token()]));
+    expect(value).toEqual(times(3, () => 'token'));
+    expect(performance.now()).toBeLessThan(100);
+  });
+
+  it('gives each caller an error of its own', async () => {
+    const { get } = await cached();
+    const fail = () => sleep(1).then(() => Promise.reject(Object.assign(new RangeError('far'), { code: 'FAR' })));
+    const first = get(fail).catch((error) => (error.message = 'edited'));
+    const { error } = await settle(get(fail));
+    await first;
+    expect(error).toStrictEqual(Object.assign(new RangeError('far'), { code: 'FAR' }));
+  });
+
+  it('times out under a deadline further out, so that its circuit counts a hang', async () => {
+    const { get, registry, dep } = await cached({}, { breaker: { minCalls: 3 } });
+    for (let count = 0; count < 3; count++) await settle(registry.execute('page', () => get(never), { deadline: 300 }));
+    expect(dep.breaker.state).toBe('open');
+  });
+
+  it('ends if it is a refresh that hangs, with no deadline', async () => {
+    const { get } = await cached({ ttlMs: 1000 });
+    let signal: AbortSignal;
+    await get(async () => 1);
+    await advance(900);
+    await get(() => ((signal = currentCall().signal), never()));
+    await advance(10_000);
+    expect(signal.aborted).toBe(true);
+  });
+
+  it('is not slowed for a loop that an open circuit leaves to stale values', async () => {
+    const { get, dep } = await cached({ staleMs: 60_000 }, { deadline: 300, breaker: true });
+    await get(async () => 'good');
+    while (dep.breaker.state === 'closed') await settle(get(never));
+    for (let count = 0; count < 50; count++) expect(await get(never)).toBe('good');
+  });
+
+  it('needs an operation and a defined key in execute', async () => {
+    const { registry } = await boot({});
+    await expect(registry.execute('db', never, { cache: { key: () => 7 } })).rejects.toThrow('needs an "operation"');
+    const misspelt = { operation: 'user', cache: { key: () => undefined } };
+    await expect(registry.execute('db', never, misspelt)).rejects.toThrow('its cache key is undefined');
+  });
+
+  it('warns in observe mode of a value that it could not share', async () => {
+    const { get } = await cached({}, {}, 'promise', { defaults: { mode: 'observe' } });
+    expect(await (await get(async () => new Response('body'))).text()).toBe('body');
+    expect(ourLogs()).toEqual([expect.stringContaining('would fail in enforce mode')]);
   });
 });

@@ -53,6 +53,10 @@ describe('a call', () => {
     ['is out of quota', httpError(429)],
     ['is out of credit', httpError(402)],
     ['has spent its quota', Object.assign(httpError(429), { code: 'insufficient_quota' })],
+    [
+      'has no balance',
+      Object.assign(httpError(400), { error: { error: { message: 'Your credit balance is too low.' } } }),
+    ],
     ['says not to retry', httpError(503, { 'retry-after': '60', 'x-should-retry': 'false' })],
   ])('moves on from a target that %s', async (_name, error) => {
     const { ask, does } = await regions();
@@ -131,11 +135,9 @@ describe('a call', () => {
   });
 
   it('waits for either target, if it can wait', async () => {
-    const { ask, does, dep } = await regions();
-    does.eu = does.us = fails(refused());
-    await errorOf(ask());
+    const { ask, dep } = await regions();
     for (const target of TARGETS) dep.partition(target).breaker.forceOpen();
-    delete does.us;
+    await advance(3_600_000);
     const call = track(withCallContext({ wait: true }, ask));
     await advance(5000);
     dep.partition('us').breaker.reset();
@@ -165,6 +167,14 @@ describe('the deadline', () => {
     const endings = [];
     while (endings.length < 30) endings.push((await settle(ask())).value);
     expect(endings).toEqual([undefined, ...times(29, () => 'eu')]);
+  });
+
+  it('costs a method with a slow tail one call', async () => {
+    const { ask, does } = await regions(IDEMPOTENT);
+    const endings = [];
+    does.eu = does.us = () => sleep(endings.length % 10 === 9 ? 700 : 10);
+    while (endings.length < 2000) endings.push((await settle(ask())).value);
+    expect(endings.filter((target) => target !== 'eu')).toHaveLength(1);
   });
 
   it('gives way to attemptMs', async () => {
@@ -272,6 +282,25 @@ describe('a request over a real socket', () => {
   });
 });
 
+describe('the calls around and inside a failover', () => {
+  it('do not repeat a write in doubt, which could then go to another target', async () => {
+    const [eu, us] = [await startServer(reset), await startServer(answer(201))];
+    const { call, registry, dep } = await liveSubject('promise', { failover: { targets: TARGETS } });
+    const charge = () => call(() => breakwaterFetch({ eu, us }[currentCall().target].url, { method: 'POST' }));
+    const checkout = () => charge().finally(() => dep.partition('eu').breaker.forceOpen());
+    await errorOf(registry.execute('checkout', checkout, { retry: { idempotencyKey: true } }));
+    expect([eu.hits.length, us.hits.length]).toEqual([1, 0]);
+  });
+
+  it('work for its target, and with that target’s circuit', async () => {
+    const { call, registry, dep } = await subject('promise', { failover: { targets: TARGETS } });
+    const request = async () => (currentCall().target === 'eu' ? fails(refused())() : currentCall().target);
+    for (let count = 0; count < 100; count++)
+      expect(await call(() => registry.execute('dep', request, { breaker: true }))).toBe('us');
+    expect([dep.snapshot().breaker.calls, dep.partition('eu').breaker.state]).toEqual([0, 'open']);
+  });
+});
+
 describe('a stream', () => {
   @Injectable()
   class Chat {
@@ -338,6 +367,12 @@ describe('fallbacks that lead back to their own method', () => {
     expect((await errorOf(service.eu(7))).code).toBe('ECONNREFUSED');
     expect((await errorOf(service.parent(Infinity))).code).toBe('ECONNREFUSED');
     expect((await errorOf(service.parent(-1))).code).toBe('ECONNREFUSED');
+  });
+
+  it('are not taken for those of other work', async () => {
+    const { registry } = await bootService(Regions);
+    const down = (fallback) => registry.execute('dep', fails(refused()), { fallback });
+    expect(await down(() => down(() => 'default'))).toBe('default');
   });
 
   it('may go on with other arguments', async () => {

@@ -6,6 +6,7 @@ import {
   Deadline,
   definePolicy,
   Dependency,
+  Fallback,
   Resilient,
   Retry,
   Unprotected,
@@ -210,6 +211,32 @@ describe('@Resilient on a class', () => {
     const { url, registry } = await serve({ controllers: [Routes] });
     expect(await (await fetch(url)).json()).toEqual({ isProtected: true });
     expect(Object.keys(registry.snapshot())).toEqual(['Routes']);
+  });
+
+  it('leaves a fallback free of its circuit, and lets a constructor call a method', async () => {
+    @Injectable()
+    @Resilient('dep', { deadline: 1000 })
+    class Client {
+      readonly ready = this.connect();
+
+      async connect() {
+        return 'connected';
+      }
+
+      @Fallback('backup')
+      async read() {}
+
+      async backup() {
+        return 'backup';
+      }
+    }
+    const { service, registry } = await bootService(Client);
+    registry.get('dep').breaker.forceOpen();
+    expect([await service.ready, await service.read()]).toEqual(['connected', 'backup']);
+    expect(ourLogs().slice(0, 2)).toEqual([
+      expect.stringContaining('Client.connect ran unprotected'),
+      '@Resilient on Client covers connect, read. It skips backup (a fallback).',
+    ]);
   });
 
   it('works on what a factory made, and in a unit test', async () => {

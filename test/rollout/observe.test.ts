@@ -208,7 +208,7 @@ describe('observe mode', () => {
       { retry: { idempotencyKey: () => undefined } },
       /would fail in enforce mode: its idempotencyKey or partitionBy function threw/,
     ],
-    [{ rateLimit: { cost: () => -1 } }, /would fail in enforce mode: .*cost/],
+    [{ rateLimit: { cost: () => -1 } }, /would fail in enforce mode: .*a function among its options/],
   ])('runs a call whose function in %j fails, and says that enforcing would not', async (policies, line) => {
     const { call } = await subject('promise', policies, OBSERVE);
     expect(await call(() => 1)).toBe(1);

@@ -253,4 +253,16 @@ describe.runIf(hasPostgres)('PostgreSQL', () => {
       expect([await transaction(work), await ids()]).toEqual([[3, 1], [1]]);
     });
   });
+
+  it('caches nothing that was read in a transaction which began outside every call', async () => {
+    const client = await pool().connect();
+    const { call } = await liveSubject('promise', { cache: { key: () => 'zone', ttlMs: 60_000 } });
+    const read = () =>
+      call(async () => (await client.query("SELECT current_setting('TimeZone') AS zone")).rows[0].zone);
+    await client.query('BEGIN');
+    await client.query("SET LOCAL TimeZone = 'Asia/Tokyo'");
+    expect(await read()).toBe('Asia/Tokyo');
+    await client.query('ROLLBACK');
+    expect(await read().finally(() => client.release())).not.toBe('Asia/Tokyo');
+  });
 });

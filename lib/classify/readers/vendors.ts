@@ -32,8 +32,9 @@ export const readVendorCode = tableOf([
   ],
   // Stripe
   [{ type: /^Stripe/, code: /^(rate_limit|lock_timeout)$/ }, specific('busy')],
-  // OpenAI: no wait brings the money back, but another provider can answer.
+  // OpenAI and Anthropic: no wait brings the money back, but another provider can answer.
   [{ code: /^insufficient_quota$/ }, specific('busy', true)],
+  [{ 'error.error.message': /^Your credit balance is too low/ }, specific('busy', true)],
 ]);
 
 const NO_RESPONSE: Reading = { kind: 'unknown', transport: true, vague: true };

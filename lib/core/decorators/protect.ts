@@ -1,5 +1,6 @@
 import type { Observable } from 'rxjs';
 import { disguise } from '../../support/disguise.js';
+import { logger } from '../../support/logger.js';
 import { BreakwaterConfigError } from '../../support/options.js';
 import { processWide } from '../../support/process-wide.js';
 import type { UserValue } from '../../support/shapes.js';
@@ -85,10 +86,21 @@ function wrap(
   };
   if (below) below.isSuperseded = true;
 
+  let hasWarned = false;
+
   function wrapper(this: object | undefined, ...args: unknown[]): unknown {
     if (definition.isSuperseded) return definition.original.apply(this, args);
     const owner = this && (knownOwner(this) ?? findOwner(this));
     if (!owner && unitTests.standIn) return unitTests.standIn(definition, prototype, this, args);
+    // Only its class asked for policies, and a constructor may well call it.
+    if (!owner && definition.uses.length === 0 && !definition.resilient) {
+      if (!hasWarned)
+        logger.warn(
+          `${prototype.constructor.name}.${String(key)} ran unprotected, since no application owned its instance yet. Call it after the constructor, or pass the instance to registry.attach.`,
+        );
+      hasWarned = true;
+      return definition.original.apply(this, args);
+    }
     try {
       if (!this || !owner) throw unowned(`${prototype.constructor.name}.${String(key)}`);
       return owner.call(definition, this, args);

@@ -1,11 +1,17 @@
-import { Observable, type Observer, type Subscriber } from 'rxjs';
-import type { CallEventSource, PolicyExecution, PolicyFailure, PolicyStage } from '../../core/contract.js';
+import { Observable, type Subscriber } from 'rxjs';
+import type {
+  CallEventSource,
+  MethodDeclaration,
+  PolicyExecution,
+  PolicyFailure,
+  PolicyStage,
+} from '../../core/contract.js';
 import type { CacheSettings } from './cache.options.js';
 import type { CacheState } from './cache.state.js';
-import { Flight, unshareable } from './flight.js';
-import { UnshareableError } from './kept.js';
+import { type Cargo, Flight, JOINABLE_MS, type Member, unshareable } from './flight.js';
+import { Kept, UnshareableError } from './kept.js';
 import { idOf } from './key.js';
-import type { Entry, Shelf } from './shelf.js';
+import type { Entry } from './shelf.js';
 
 /** An old value has answered in place of a failure. */
 export interface CacheStaleEvent extends CallEventSource {
@@ -21,7 +27,11 @@ const LEAST_TIME_LEFT = 0.1;
 
 type Call = PolicyExecution<CacheState>;
 
-export function cacheStage(settings: CacheSettings): PolicyStage<CacheState> {
+export function cacheStage(
+  settings: CacheSettings,
+  { hasDeadline, isStream }: MethodDeclaration,
+): PolicyStage<CacheState> {
+  if (isStream) throw new Error('@Cached cannot share a stream. Cache a method that returns its values at once.');
   return {
     traits: { readsValues: true },
 
@@ -32,23 +42,44 @@ export function cacheStage(settings: CacheSettings): PolicyStage<CacheState> {
       const shelf = call.state.shelfOf(call);
       const entry = shelf.get(id, call.partition);
       const leftMs = entry ? entry.at + settings.ttlMs - call.now() : 0;
-      if (!entry || leftMs <= 0) return new Lookup(call, shelf, id, settings).load();
+      if (!entry || leftMs <= 0) return new Lookup(call, { shelf, id, settings }, hasDeadline === true).load();
       call.state.counts.hits++;
       if (isDue(entry, leftMs, call.now(), settings.ttlMs) && !shelf.flights.has(id) && call.mayDetach()) {
         entry.triedAt = call.now();
-        new Flight(call, shelf, id, settings, true).start();
+        const limitMs = hasDeadline ? undefined : Math.max(JOINABLE_MS, Math.ceil(2 * LEAD.loads * entry.tookMs));
+        Object.assign(call.args, call.args.map(copyOfArgument));
+        new Flight(call, { shelf, id, settings }, undefined, limitMs).start();
       }
       call.answer('cached', copiesOf(entry));
     },
   };
 }
 
+/** A refresh outlasts its caller, who is then free to edit its arguments. Any but plain data may matter by its identity. */
+function copyOfArgument(arg: unknown): unknown {
+  try {
+    return Array.isArray(arg) || arg?.constructor === Object ? new Kept(arg).copy() : arg;
+  } catch {
+    return arg;
+  }
+}
+
+/** Shared work under a `@Deadline` further out must time out too, and just before it, or no circuit would count a hang. */
+function borrowedLimitMs({ deadline, remainingMs }: Call): number | undefined {
+  if (deadline?.source !== 'declared') return undefined;
+  return remainingMs > deadline.ms / 2 + 1 ? Math.floor(remainingMs - 1) : deadline.ms;
+}
+
 const copiesOf = ({ values }: Entry): unknown[] => values.map((value) => value.copy());
 
-function keyOf({ instance, args, method }: Call, settings: CacheSettings): string {
+function keyOf({ instance, args, method, methodId }: Call, settings: CacheSettings): string {
+  if (methodId === 'execute')
+    throw new TypeError(
+      'execute: "cache" needs an "operation", which keeps its entries apart from those of other work.',
+    );
   const key = settings.key.apply(instance, args as unknown[]);
   // A forgotten `return`, or a misspelt member, would give every caller the same answer.
-  if (key === undefined && args.some((arg) => arg !== undefined))
+  if (key === undefined && (typeof methodId === 'string' || args.some((arg) => arg !== undefined)))
     throw new TypeError(`${method}: its cache key is undefined. If that is meant, return it in an array.`);
   return idOf(key, method);
 }
@@ -60,7 +91,7 @@ function isDue({ tookMs, triedAt }: Entry, leftMs: number, now: number, ttlMs: n
 }
 
 /** A call that found no fresh value. */
-class Lookup implements Observer<unknown> {
+class Lookup implements Member {
   private flight!: Flight;
   private subscriber!: Subscriber<unknown>;
   private leave: (() => void) | undefined = undefined;
@@ -69,9 +100,8 @@ class Lookup implements Observer<unknown> {
 
   constructor(
     private readonly call: Call,
-    private readonly shelf: Shelf<Flight>,
-    private readonly id: string,
-    private readonly settings: CacheSettings,
+    private readonly cargo: Cargo,
+    private readonly hasDeadline: boolean,
   ) {}
 
   load(): void {
@@ -112,13 +142,18 @@ class Lookup implements Observer<unknown> {
     });
   }
 
+  loadAgain(): void {
+    this.call.resume(() => this.join());
+  }
+
   private findFlight(): Flight | undefined {
-    return this.shelf.flights.get(this.id)?.findLast((flight) => flight.suits(this.call));
+    return this.cargo.shelf.flights.get(this.cargo.id)?.findLast((flight) => flight.suits(this.call));
   }
 
   private join(): void {
     const running = this.findFlight();
-    const flight = (this.flight = running ?? new Flight(this.call, this.shelf, this.id, this.settings));
+    const flight = (this.flight =
+      running ?? new Flight(this.call, this.cargo, this, this.hasDeadline ? undefined : borrowedLimitMs(this.call)));
     this.isStarter = !running;
     this.leave = flight.join(this);
     if (!running) flight.start();
@@ -130,16 +165,18 @@ class Lookup implements Observer<unknown> {
     const { kind, expired } = failure.outcome;
     if (this.isStarter || this.hasValue || call.runtime.shuttingDown) return false;
     if (kind !== 'cancelled' && (expired?.depth !== 0 || call.values.wait)) return false;
-    const leftMs = expired ? call.startedAt + expired.ms - call.now() : Infinity;
+    // One with no deadline of its own is still under its caller's.
+    const leftMs = expired && this.hasDeadline ? call.startedAt + expired.ms - call.now() : call.remainingMs;
     if (leftMs < LEAST_TIME_LEFT * (expired?.ms ?? 0) || call.objectionToSubstitute(failure)) return false;
-    if (expired) call.setLimit({ ms: Math.ceil(leftMs), name: 'what was left of the call’s deadline' });
+    if (expired && this.hasDeadline)
+      call.setLimit({ ms: Math.ceil(leftMs), name: 'what was left of the call’s deadline' });
     return true;
   }
 
   private answerStale(failure: PolicyFailure | undefined): boolean {
     const { call } = this;
-    const { ttlMs, staleMs, onStale } = this.settings;
-    const entry = this.shelf.get(this.id, call.partition);
+    const { ttlMs, staleMs, onStale } = this.cargo.settings;
+    const entry = this.cargo.shelf.get(this.cargo.id, call.partition);
     const ageMs = entry ? call.now() - entry.at : Infinity;
     if (!entry || ageMs >= ttlMs + staleMs || this.hasValue) return false;
     if (failure && (!call.isOutage(failure) || call.objectionToSubstitute(failure))) return false;

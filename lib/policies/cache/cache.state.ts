@@ -27,7 +27,8 @@ export interface CacheHandle {
 export class CacheState implements CacheHandle {
   readonly counts = { hits: 0, misses: 0, joined: 0, stale: 0 };
 
-  private readonly shelves = new Map<unknown, Shelf<Flight>>();
+  private readonly shelves = new Set<Shelf<Flight>>();
+  private readonly byMethod = new Map<unknown, Map<object | undefined, Shelf<Flight>>>();
   private operations = 0;
   private wasObserved: boolean;
 
@@ -39,14 +40,18 @@ export class CacheState implements CacheHandle {
     return this.host.observed;
   }
 
-  shelfOf({ methodId, dependency }: PolicyExecution<CacheState>): Shelf<Flight> {
-    let shelf = this.shelves.get(methodId);
-    if (shelf) return shelf;
+  /** Two providers of one class, such as clients of two accounts, have a shelf each. */
+  shelfOf({ methodId, provider, dependency }: PolicyExecution<CacheState>): Shelf<Flight> {
+    const byProvider = this.byMethod.get(methodId);
+    const known = byProvider?.get(provider);
+    if (known) return known;
     if (typeof methodId === 'string' && ++this.operations > MAX_OPERATIONS)
       throw new TypeError(
         `"${dependency}" has ${MAX_OPERATIONS} cached operations already. Put what varies in the key.`,
       );
-    this.shelves.set(methodId, (shelf = new Shelf()));
+    const shelf = new Shelf<Flight>();
+    this.byMethod.set(methodId, (byProvider ?? new Map()).set(provider, shelf));
+    this.shelves.add(shelf);
     return shelf;
   }
 

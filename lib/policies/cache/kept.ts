@@ -19,25 +19,25 @@ export class Kept {
   readonly bytes: number;
 
   private readonly value: unknown;
-  private readonly hasRepeats: boolean;
+  private readonly isIrregular: boolean;
 
   constructor(value: unknown) {
     const copying = new Copying(new Map());
     this.value = copying.of(value);
     this.bytes = copying.bytes;
-    this.hasRepeats = copying.hasRepeats;
+    this.isIrregular = copying.isIrregular;
   }
 
   copy(): unknown {
     const { value } = this;
-    return typeof value === 'object' ? new Copying(this.hasRepeats ? new Map() : undefined).of(value) : value;
+    return typeof value === 'object' ? new Copying(this.isIrregular ? new Map() : undefined).of(value) : value;
   }
 }
 
 class Copying {
   bytes = 0;
-  /** Some object was reached twice. */
-  hasRepeats = false;
+  /** Some object was reached twice, or has members that a spread would miss. Only then do later copies look for those. */
+  isIrregular = false;
 
   constructor(private readonly seen: Seen) {}
 
@@ -45,11 +45,19 @@ class Copying {
     this.bytes += typeof value === 'string' ? BYTES.member + value.length : BYTES.member;
     if (typeof value === 'function') throw new UnshareableError('a function');
     if (typeof value !== 'object' || value === null) return value;
-    if (this.seen?.has(value)) return ((this.hasRepeats = true), this.seen.get(value));
+    if (this.seen?.has(value)) return ((this.isIrregular = true), this.seen.get(value));
     this.bytes += BYTES.object;
     const prototype = Object.getPrototypeOf(value) as object | null;
-    if (prototype === Object.prototype) return this.plain(value as Members);
-    return (prototype === Array.prototype ? copyArray : copierOf(prototype, value))(value as never, this);
+    // Its copy would no longer tell its owner of an edit, as a mongoose document's arrays do.
+    if (this.seen && types.isProxy(value)) throw new UnshareableError('a Proxy');
+    if (prototype !== Object.prototype && prototype !== Array.prototype)
+      return copierOf(prototype, value)(value as never, this);
+    const isList = prototype === Array.prototype;
+    const copy = isList ? copyArray(value as unknown[], this) : this.plain(value as Members);
+    if (!this.seen || Reflect.ownKeys(value).length === Object.keys(copy).length + Number(isList)) return copy;
+    this.isIrregular = true;
+    for (const symbol of Object.getOwnPropertySymbols(copy)) Reflect.deleteProperty(copy, symbol);
+    return this.adopt(value, copy);
   }
 
   note<Copy>(value: object, copy: Copy): Copy {
@@ -80,6 +88,18 @@ class Copying {
     }
     return copy;
   }
+}
+
+/** For a caller who joined another's call. What the error holds is still shared. */
+export function copyOfError(error: unknown): unknown {
+  if (!types.isNativeError(error) || error instanceof DOMException) return error;
+  const prototype = Object.getPrototypeOf(error) as object;
+  if (hasPrivateState(prototype, true)) return error;
+  const stack = { value: error.stack, writable: true, configurable: true };
+  return Object.defineProperties(Object.setPrototypeOf(new Error(), prototype), {
+    ...Object.getOwnPropertyDescriptors(error),
+    stack,
+  });
 }
 
 function copyArray(value: unknown[], copying: Copying): unknown[] {

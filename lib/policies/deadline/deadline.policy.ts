@@ -30,6 +30,7 @@ export const deadlinePolicy = definePolicy<DeadlineSettings>({
   order: 200,
   observes: true,
   options: { given: deadlineSchema, resolve: resolveDeadline },
+  declares: () => ({ hasDeadline: true }),
   stage: deadlineStage,
   telemetry: {
     words: {

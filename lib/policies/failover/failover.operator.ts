@@ -51,7 +51,7 @@ interface Sweep {
 export function failoverStage(settings: FailoverSettings): PolicyStage<FailoverState> {
   const plan = { targets: targetsOf(settings), when: settings.when, patience: new Patience() };
   return {
-    traits: { repeats: true },
+    traits: { repeats: true, choosesTargets: true },
 
     run(call): void {
       const kept = call.kept as Sweep | undefined;
@@ -130,7 +130,8 @@ class Visit implements PolicyWatcher {
   onFailure(failure: PolicyFailure, run: PolicyRun): PolicyFailure {
     const { call, sweep, target } = this;
     const { expired } = failure.outcome;
-    if (call.cancellation && expired && run.wasFairTrial(failure)) this.plan.patience.noteTimeout(sweep.hasCut);
+    if (call.cancellation && expired && run.wasFairTrial(failure))
+      this.plan.patience.noteTimeout(sweep.hasCut, call.now() - call.startedAt);
     if (!this.isOfTarget(failure, run)) return failure;
     if (sweep.left.length > 0) {
       if (!call.cancellation) this.moveOn(failure, run);

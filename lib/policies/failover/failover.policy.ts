@@ -35,6 +35,7 @@ export const failoverPolicy = definePolicy<FailoverSettings, FailoverState>({
   declares: ({ idempotent }) => ({ idempotent }),
   state: {
     create: ({ targets }, host) => host.whole ?? { targets, host },
+    targets: ({ targets }) => targets,
     perMethod: ['idempotent', 'when'],
     configure: (state, { targets }) => void (state.targets = targets),
     snapshot: ({ targets }) => targets && { targets: [...targets] },
@@ -42,7 +43,7 @@ export const failoverPolicy = definePolicy<FailoverSettings, FailoverState>({
   stage: failoverStage,
   whenOff(settings) {
     const [first] = targetsOf(settings);
-    return { run: (call) => void call.proceed(undefined, first) };
+    return { traits: { choosesTargets: true }, run: (call) => void call.proceed(undefined, first) };
   },
   telemetry: {
     words: { failover: (event: FailoverEvent) => [`Moved a call ${route(event)}`, `moved a call ${route(event)}`] },

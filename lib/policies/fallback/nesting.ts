@@ -6,7 +6,9 @@ import type { PolicyExecution } from '../../core/contract.js';
 const MAX_DEPTH = 10;
 
 interface Running {
+  readonly dependency: string;
   readonly methodId: unknown;
+  readonly instance: unknown;
   readonly args: readonly unknown[];
   isDone: boolean;
 }
@@ -16,20 +18,24 @@ const around = new AsyncLocalStorage<readonly Running[]>();
 let open = 0;
 
 /** Whether the call was made by its own fallback, as when two methods fall back on each other. */
-export function isInOwnFallback({ methodId, args }: PolicyExecution<unknown>): boolean {
-  const own = around.getStore()?.filter((running) => running.methodId === methodId && !running.isDone) ?? [];
+export function isInOwnFallback({ dependency, methodId, instance, args }: PolicyExecution<unknown>): boolean {
+  const own =
+    around
+      .getStore()
+      ?.filter((running) => running.methodId === methodId && running.dependency === dependency && !running.isDone) ??
+    [];
   // A handler gets the error before the arguments.
   const isRepeat = (running: Running): boolean =>
-    running.args.every((arg, index) => args.at(index - running.args.length) === arg);
+    running.instance === instance && running.args.every((arg, index) => args.at(index - running.args.length) === arg);
   return own.length >= MAX_DEPTH || own.some(isRepeat);
 }
 
 export function asFallbackOf(
-  { methodId, args }: PolicyExecution<unknown>,
+  { dependency, methodId, instance, args }: PolicyExecution<unknown>,
   answer: Observable<unknown>,
 ): Observable<unknown> {
   return new Observable((subscriber) => {
-    const running = { methodId, args, isDone: false };
+    const running = { dependency, methodId, instance, args, isDone: false };
     const done = (): void => void (running.isDone = true);
     open++;
     // Before Node 24, each storage that is enabled slows every Promise.
