@@ -8,7 +8,7 @@ import type { PriorityLevel } from './priority.js';
 import type { PolicyRuntime } from './runtime.js';
 import type { InheritedValues } from './scope.js';
 
-// What a policy is given for each call. docs/reference/contract.md is its manual.
+// What a policy is given for each call. docs/custom-policies.md introduces it.
 
 /** What a policy does for one method. An error that it throws, here or in a watcher, fails that call and nothing else. */
 export interface PolicyStage<State = UserValue> {

@@ -10,7 +10,7 @@ import { logs, ourLogs } from '../support/logs.js';
 import { hasRedis, startCluster, startRedis, startReplicated, until } from '../support/redis.js';
 import { advance } from '../support/time.js';
 
-const manual = readFileSync('docs/reference/redis.md', 'utf8');
+const manual = readFileSync('docs/replicas.md', 'utf8');
 const RULES = /^ACL SETUSER orders (.*)$/m.exec(manual)![1]!.split(' ');
 const COMMANDS = RULES.filter((rule) => rule.startsWith('+')).map((rule) => rule.slice(1).toUpperCase());
 const BY_CATEGORY = /By category, that is `(.*)`/.exec(manual)![1]!.split(' ');
