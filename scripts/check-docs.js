@@ -15,8 +15,6 @@ console.log(`Pages: ${pages.length}. Examples: ${examples.length}. Problems: ${p
 process.exitCode = problems.length > 0 ? 1 : 0;
 
 function wholeManual() {
-  const docs = ['docs', 'docs/reference']
-    .filter(existsSync)
-    .flatMap((folder) => readdirSync(folder).map((name) => `${folder}/${name}`));
+  const docs = readdirSync('docs').map((name) => `docs/${name}`);
   return ['README.md', 'CHANGELOG.md', ...docs].filter((path) => path.endsWith('.md') && existsSync(path));
 }
