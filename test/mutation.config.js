@@ -20,7 +20,7 @@ export default {
       'test/dashboard/page.test.ts',
       // Each of their tests would take most of a mutant's time.
       'test/properties/faults.test.ts',
-      'test/services/layers.test.ts',
+      'test/services/{layers,shedding}.test.ts',
     ],
     // The other files skip what needs a program that is not on the PATH.
     env: { PATH: '', CI: '' },

@@ -1,5 +1,5 @@
 import { isAttempt } from '../core/attempt.js';
-import type { Scope } from '../core/scope.js';
+import { hasTarget, type Scope } from '../core/scope.js';
 import { isIdempotentVerb } from './readers/http.js';
 import { matchesRequest, type RequestPatterns } from './request-patterns.js';
 import { type DependencyRules, isGrpcRead } from './rules.js';
@@ -46,11 +46,13 @@ export function lineOf(scope: Scope | undefined, method: string, address: Addres
     matchesRequest(role, patterns as RequestPatterns, { method: verb, url: isGrpc ? path : origin + path + query });
   // Nothing in a gRPC call says whether it writes.
   const isRepeatable = isGrpc ? isGrpcRead(rules ?? {}, path) : isIdempotentVerb(verb);
+  // A PUT or a DELETE is safe to repeat only where it was first sent.
+  const mayMove = isRepeatable && (verb === 'PUT' || verb === 'DELETE') && scope?.closest(hasTarget) !== undefined;
   return {
     verb,
     origin,
     path,
-    idempotent: isRepeatable && !isListed('writeRequests', rules?.writeRequests),
+    idempotent: isRepeatable && !mayMove && !isListed('writeRequests', rules?.writeRequests),
     isIgnored:
       isListed('ignoreRequests', rules?.ignoreRequests) ||
       isListed('ignoreRequests', scope?.runtime?.ignoreRequests) ||

@@ -86,7 +86,7 @@ export type PolicyStep<State> = (next: Observable<UserValue>, call: PolicyExecut
 export interface PolicyDefinition<Options, State, Given = UserValue> {
   /** Its key in the configuration and in snapshots. It must differ from the names of the built-in policies. */
   name: string;
-  /** Its place, outermost first: fallback 100, deadline 200, retry 300, hedge 350, breaker 400, rate limit 450, bulkhead 500. */
+  /** Its place, outermost first: fallback 100, cache 120, deadline 200, retry 300, hedge 350, failover 370, breaker 400, rate limit 450, bulkhead 500. */
   order: number;
   /** What messages call its decorator. Default: its name. */
   decorator?: string;

@@ -276,6 +276,7 @@ describe('a request over a real socket', () => {
 
   it('stays if it is a write in doubt, even with a key, unless the method is idempotent', async () => {
     expect(await send('POST', [reset])).toEqual(['failed', 1, 0]);
+    expect(await send('PUT', [reset])).toEqual(['failed', 1, 0]);
     expect(await send('POST', [answer(500)])).toEqual([500, 1, 0]);
     expect(await send('POST', [reset, answer(200)], { retry: { idempotencyKey: true } })).toEqual([200, 2, 0]);
     expect(await send('POST', [reset], { failover: { idempotent: true } })).toEqual([201, 1, 1]);

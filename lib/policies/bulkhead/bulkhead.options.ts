@@ -17,7 +17,7 @@ export interface BulkheadOptions {
   minLimit?: Numeric;
   /** In place of `limit`: the most that the limit grows to. Default 10000, or `minLimit` if that is larger. */
   maxLimit?: Numeric;
-  /** Calls that may wait for a slot, first in, first out. Default: 100 with `limit`, or else 10000, newest first in a backlog. */
+  /** Calls that may wait for a slot, by priority and then in order. Default: 100 with `limit`, or else 10000, newest first in a backlog. */
   queue?: Numeric;
   /** Milliseconds that a call may wait for a slot. Default: 1000 with `limit`, or else as long as it could still finish. */
   maxWaitMs?: Numeric;

@@ -21,7 +21,7 @@ export interface RateLimitOptions {
   cost?: Numeric | ((...args: UserValue[]) => Numeric);
   /** Milliseconds that this method's attempts may wait. Default 30000, or its `@Deadline` if that is longer. */
   maxWaitMs?: Numeric;
-  /** Attempts that may wait, first in, first out. Default 10000. */
+  /** Attempts that may wait, by priority and then in order. Default 10000. */
   queue?: Numeric;
   /** With Redis down, `limit` is split between at least this many replicas. Default: as many as were last seen. */
   replicas?: Numeric;
