@@ -31,6 +31,8 @@ export interface StageTraits {
   readonly readsValues?: boolean;
   /** It counts failures, so a method that hides them deserves a warning. */
   readonly countsFailures?: boolean;
+  /** It limits the time of every call, or only of streams, so that their work is not listed as having no deadline. */
+  readonly limitsTime?: 'always' | 'of-streams';
 }
 
 /** Hears of one run of the rest of the chain. Unless it takes the run over, each result then goes on towards the caller. */

@@ -114,7 +114,8 @@ export function planMethod(
     layers,
     mode,
     chain: chainOf(stages),
-    traits: traitsOf(stages, declared),
+    // A deadline that is not yet enforced counts, so that the coverage can be read before it is.
+    traits: { ...traitsOf(stages, declared), limitsTime: timeLimitOf(enforced) },
     rules: { ...layers.defaults.rules, ...method.rules, ...layers.overrides.rules },
     partitionBy: layers.overrides.partitionBy ?? method.partitionBy ?? layers.defaults.partitionBy,
   };
@@ -140,6 +141,11 @@ function traitsOf(stages: readonly PlannedStage[], declared: MethodDeclaration):
   const { repeats, readsValues, countsFailures } = together(stages.map(({ stage }) => stage.traits));
   const keyOf = typeof idempotencyKey === 'function' ? idempotencyKey : undefined;
   return { repeats, readsValues, countsFailures, idempotent, transaction, keyed: Boolean(idempotencyKey), keyOf };
+}
+
+function timeLimitOf(stages: readonly PlannedStage[]): Traits['limitsTime'] {
+  const limits = stages.map(({ stage }) => stage.traits?.limitsTime);
+  return limits.includes('always') ? 'always' : limits.find(Boolean);
 }
 
 function modeOf({ defaults, overrides }: Layers): Mode {

@@ -61,6 +61,8 @@ export function deadlineStage(settings: DeadlineSettings): PolicyStage {
   };
 
   return {
+    traits: { limitsTime: (ofCall ?? ofAttempt ?? ofFirst) ? 'always' : ofIdle && 'of-streams' },
+
     run(call): void {
       const refusal = call.cancellation ?? refuseIfLate(call);
       if (refusal) return call.fail(refusal);
