@@ -37,7 +37,13 @@ export function grpcAddressOf(path: string): Address {
 }
 
 /** Says what a request is, by its verb, its protocol and the rules of the call that it leaves from. */
-export function lineOf(scope: Scope | undefined, method: string, address: Address, header: HeaderReader): RequestLine {
+export function lineOf(
+  scope: Scope | undefined,
+  method: string,
+  address: Address,
+  header: HeaderReader,
+  runtime = scope?.runtime,
+): RequestLine {
   const { origin, path, query, isGrpc } = address;
   const verb = method.toUpperCase();
   const rules = scope?.closest(isAttempt)?.call.method.rules as DependencyRules | undefined;
@@ -53,7 +59,7 @@ export function lineOf(scope: Scope | undefined, method: string, address: Addres
     idempotent: isRepeatable && !isListed('writeRequests', rules?.writeRequests),
     isIgnored:
       isListed('ignoreRequests', rules?.ignoreRequests) ||
-      isListed('ignoreRequests', scope?.runtime?.ignoreRequests) ||
+      isListed('ignoreRequests', runtime?.ignoreRequests) ||
       (!isRepeatable && isTelemetry(path, query, header)),
   };
 }

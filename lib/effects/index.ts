@@ -1,4 +1,6 @@
 // For sources.
+export { addApplication, openApplications } from './applications.js';
+export { type Callee, type Caller, noteCall, onBehalfOf, uncounted } from './coverage.js';
 export type { Effect, EffectSpec, Ending } from './log.js';
 export {
   beginEffect,

@@ -111,6 +111,7 @@ export async function deliver<Result>(
 ): Promise<Result> {
   const { runtime } = registry.table;
   const job = new JobScope(delivery.name);
+  job.runtime = runtime;
   const handBack = async (): Promise<Result> => {
     // Otherwise it would come straight back to this process.
     await delivery.stopTaking();

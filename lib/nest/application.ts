@@ -1,4 +1,5 @@
 import { Runtime } from '../core/runtime.js';
+import { addApplication } from '../effects/index.js';
 import { DependencyTable } from '../registry/dependency-table.js';
 import type { GivenPolicies } from '../registry/dependency.options.js';
 import { DependencyRegistry } from '../registry/dependency.registry.js';
@@ -18,6 +19,7 @@ export class Application {
     this.runtime.drivers = drivers !== false;
     this.runtime.cancelStatements = typeof drivers === 'object' && drivers.cancelStatements === true;
     this.runtime.ignoreRequests = options.ignoreRequests;
+    addApplication(this.runtime);
     watchWire(this.runtime.drivers);
     this.findDrivers();
     if (options.inTransaction) this.runtime.transactionProbes.push(options.inTransaction);

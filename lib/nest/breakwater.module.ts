@@ -1,4 +1,5 @@
 import type { Server } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import {
   type ConfigurableModuleAsyncOptions,
   ConfigurableModuleBuilder,
@@ -161,7 +162,9 @@ export class BreakwaterModule implements NestModule, OnModuleInit, OnApplication
     const path = this.settings.health?.path;
     if (path !== undefined) serveHealth(this.http.httpAdapter, path, this.indicator);
     receiveHttp(this.http.httpAdapter, this.gate);
-    if (this.routes.keeper) hashStreamedBodies(this.http.httpAdapter.getHttpServer() as Server);
+    const server = this.http.httpAdapter.getHttpServer() as Server;
+    if (this.routes.keeper) hashStreamedBodies(server);
+    this.app.runtime.coverage.ownPort = (): number | undefined => (server.address() as AddressInfo | null)?.port;
   }
 
   /** With a shared store, waits for the fleet's state and the server's settings, for no longer than the store's timeout. */
@@ -179,5 +182,6 @@ export class BreakwaterModule implements NestModule, OnModuleInit, OnApplication
   onApplicationShutdown(): void {
     this.app.runtime.events.complete();
     this.app.runtime.traffic.complete();
+    this.app.runtime.coverage.close();
   }
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { detached } from '../context/call-context.js';
+import { uncounted } from '../effects/index.js';
 import { reasonOf, StoreError } from '../store/store.js';
 import type { Clock } from '../support/clock.js';
 import type { Script } from './script.js';
@@ -80,8 +80,8 @@ export class Connection {
         reject(this.tooSlow(true));
       };
       const stopTiming = whenLate(givesUpAt - this.clock.now(), giveUp);
-      // Inside a call or a request, a script would count as one of its writes.
-      detached(() => send(givesUpAt))
+      // Inside a call or a request, a script would count as one of its writes, and outside them as unprotected.
+      uncounted(() => send(givesUpAt))
         .then(resolve, (error: unknown) => reject(error instanceof StoreError ? error : failed(error)))
         .finally(stopTiming);
     });

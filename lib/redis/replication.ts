@@ -1,3 +1,4 @@
+import { uncounted } from '../effects/index.js';
 import { reasonOf, StoreError } from '../store/store.js';
 import type { Clock } from '../support/clock.js';
 import { copyOf, type IoRedis, whenLate } from './connection.js';
@@ -105,7 +106,9 @@ class WaitConnection {
     try {
       await new Promise<void>((resolve, reject) => {
         const stopTiming = whenLate(this.timeoutMs, () => reject(new Error(`no answer within ${this.timeoutMs} ms`)));
-        void this.ask(replicas).then(resolve, reject).finally(stopTiming);
+        void uncounted(() => this.ask(replicas))
+          .then(resolve, reject)
+          .finally(stopTiming);
       });
     } catch (error) {
       this.close();

@@ -1,13 +1,9 @@
-import { currentSender, type EffectSpec } from '../../effects/index.js';
+import { currentSender, type EffectSpec, noteCall } from '../../effects/index.js';
+import { dig } from '../../support/shapes.js';
 import type { PatchedDriver } from '../drivers/driver.js';
 import { prototypeIn, wrapAll, type Wrappers } from '../drivers/wrap.js';
 import { beginWrite, writeOn } from '../sending.js';
-
-interface Route {
-  readonly exchange?: string;
-  readonly routingKey?: string;
-  readonly queue?: string;
-}
+import { RABBITMQ, type Route } from './callee.js';
 
 interface QueuedMessage extends Route {
   resolve: (hasRoom: boolean) => void;
@@ -22,6 +18,7 @@ let isFlushing = false;
 const channelWrappers: Wrappers = {
   _enqueueMessage: (enqueue) =>
     function (this: object, message: QueuedMessage, ...rest): unknown {
+      noteCall(RABBITMQ, dig(this, '_connectionManager', 'connection', 'connection') as object | undefined, message);
       watch(this, message);
       return enqueue.call(this, message, ...rest);
     },

@@ -4,13 +4,13 @@ import { Duplex } from 'node:stream';
 import { classify } from '../../classify/classify.js';
 import { readHeader } from '../../classify/headers.js';
 import { afterEarlierDelivery } from '../../classify/outcomes.js';
-import { addressOf, grpcAddressOf } from '../../classify/request-line.js';
+import { type Address, addressOf, grpcAddressOf } from '../../classify/request-line.js';
 import { currentSender, requestsOf, type Sender, type SentRequest } from '../../effects/index.js';
 import { processWide } from '../../support/process-wide.js';
 import { reportCallback } from '../../support/user-callback.js';
 import { wrapMethods } from '../drivers/wrap.js';
 import { isUndiciSocket } from './undici.js';
-import { headersOf, recordError, recordRequest, recordResponse } from './wire-request.js';
+import { countRequest, headersOf, recordError, recordRequest, recordResponse } from './wire-request.js';
 
 /** `node:http2`, and so some of AWS's SDKs and gRPC without `breakwaterGrpc`. Node 20 has no channel for it. */
 export function patchHttp2(): void {
@@ -19,9 +19,8 @@ export function patchHttp2(): void {
       request: (request) =>
         function (this: ClientHttp2Session, ...args): ClientHttp2Stream {
           const stream = request.apply(this, args) as ClientHttp2Stream;
-          const sender = currentSender();
           try {
-            if (sender && !isUndiciSocket(this.socket)) follow(stream, sender);
+            if (!isUndiciSocket(this.socket)) follow(stream, currentSender());
           } catch (error) {
             reportCallback(follow, 'Watching HTTP/2', error);
           }
@@ -40,13 +39,16 @@ function sessionPrototype(): unknown {
   return Object.getPrototypeOf(session);
 }
 
-function follow(stream: ClientHttp2Stream, sender: Sender): void {
+function follow(stream: ClientHttp2Stream, sender: Sender | undefined): void {
   const header = (name: string): string | undefined => readHeader(stream.sentHeaders, name);
   const [origin, path] = [`${header(':scheme')}://${header(':authority') ?? header('host')}`, header(':path') ?? '/'];
   const isGrpc = header('content-type')?.startsWith('application/grpc') === true;
-  if (isGrpc && isIntercepted(sender, path)) return;
-  const address = isGrpc ? grpcAddressOf(path) : addressOf(path, origin);
-  const sent = recordRequest({ verb: header(':method') ?? 'GET', address: () => address, header });
+  const address = (): Address => (isGrpc ? grpcAddressOf(path) : addressOf(path, origin));
+  const server = isGrpc ? (): string => addressOf('/', origin).origin : undefined;
+  const request = { verb: header(':method') ?? 'GET', address, header, server };
+  // A call that is intercepted is counted here too, since an interceptor is not told the host.
+  if (!sender || (isGrpc && isIntercepted(sender, path))) return countRequest(request);
+  const sent = recordRequest(request);
   if (!sent) return;
   sent.noteSent();
   let hasResponse = false;

@@ -4,7 +4,8 @@ import { addressOf } from '../../classify/request-line.js';
 import { scopeStorage } from '../../core/storage.js';
 import type { Progress, SentRequest } from '../../effects/index.js';
 import { HiddenField } from '../../support/hidden-field.js';
-import { recordError, recordRequest, recordResponse } from './wire-request.js';
+import type { WireRequest } from './callee.js';
+import { countRequest, recordError, recordRequest, recordResponse } from './wire-request.js';
 
 interface Message {
   readonly request: ClientRequest;
@@ -52,15 +53,19 @@ function originOf(request: ClientRequest): string {
   return `${request.protocol}//${String(request.getHeader('host') ?? request.host)}`;
 }
 
+function describe(request: ClientRequest): WireRequest {
+  return {
+    verb: request.method,
+    address: () => addressOf(request.path, originOf(request)),
+    header: (name) => request.getHeader(name)?.toString().trim() || undefined,
+  };
+}
+
 /** Node 20 first shows a request when its body has been written, or when it ends before that. */
 function follow(request: ClientRequest): Transfer | undefined {
   const known = transfers.get(request);
   if (known !== undefined) return known ?? undefined;
-  const sent = recordRequest({
-    verb: request.method,
-    address: () => addressOf(request.path, originOf(request)),
-    header: (name) => request.getHeader(name)?.toString().trim() || undefined,
-  });
+  const sent = recordRequest(describe(request));
   const transfer = sent && new Transfer(request, sent);
   transfers.set(request, transfer ?? null);
   return transfer;
@@ -70,8 +75,9 @@ function follow(request: ClientRequest): Transfer | undefined {
 export const HTTP_CHANNELS: Record<string, (message: Message) => void> = {
   'http.client.request.created'({ request }) {
     // Its headers may yet be set, by the code that is running now.
-    if (scopeStorage.getStore()) process.nextTick(follow, request);
-    else transfers.set(request, null);
+    if (scopeStorage.getStore()) return process.nextTick(follow, request);
+    transfers.set(request, null);
+    process.nextTick(countRequest, describe(request));
   },
 
   'http.client.request.start': ({ request }) => void follow(request),

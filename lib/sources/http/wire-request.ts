@@ -1,28 +1,29 @@
 import { classify } from '../../classify/classify.js';
 import { KEY_HEADER } from '../../classify/headers.js';
 import { isIdempotentVerb, outcomeOfResponse } from '../../classify/readers/http.js';
-import { type Address, lineOf } from '../../classify/request-line.js';
-import type { HeaderReader } from '../../classify/telemetry.js';
+import { lineOf, type RequestLine } from '../../classify/request-line.js';
 import { activeScope } from '../../core/storage.js';
-import { endedAttempt, noteSighting, recordFromWire, type SentRequest } from '../../effects/index.js';
+import { endedAttempt, noteCall, noteSighting, recordFromWire, type SentRequest } from '../../effects/index.js';
+import { ORIGINS, type WireRequest } from './callee.js';
 
-/** What the wire knows of a request when it first shows it. */
-export interface WireRequest {
-  readonly verb: string;
-  address(): Address;
-  readonly header: HeaderReader;
-}
-
-/** `undefined` for a request that no call needs to know of. */
-export function recordRequest({ verb, address, header }: WireRequest): SentRequest | undefined {
-  // A tunnel to a proxy changes nothing itself.
-  if (verb === 'CONNECT') return undefined;
+/** `undefined` for a request that no call needs to know of. It is counted all the same, if it is unprotected. */
+export function recordRequest(request: WireRequest): SentRequest | undefined {
+  const { verb, address, header } = request;
   const scope = activeScope();
   // An incoming request needs to know only of writes, so as not to tell its caller that nothing was done.
-  if (isIdempotentVerb(verb) ? !scope || scope.kind === 'request' : !scope && !endedAttempt()) return undefined;
-  const line = lineOf(scope, verb, address(), header);
-  return recordFromWire(scope, line, line.idempotent ? undefined : header(KEY_HEADER));
+  const isOfNoConcern = isIdempotentVerb(verb) ? !scope || scope.kind === 'request' : !scope && !endedAttempt();
+  const line = isOfNoConcern || isTunnel(verb) ? undefined : lineOf(scope, verb, address(), header);
+  countRequest(request, line);
+  return line && recordFromWire(scope, line, line.idempotent ? undefined : header(KEY_HEADER));
 }
+
+/** For the coverage alone. */
+export function countRequest(request: WireRequest, line?: RequestLine): void {
+  if (!isTunnel(request.verb)) noteCall(ORIGINS, request, line);
+}
+
+/** A tunnel to a proxy changes nothing itself, and is no call. */
+const isTunnel = (verb: string): boolean => verb === 'CONNECT';
 
 export function recordResponse(
   sent: SentRequest | undefined,

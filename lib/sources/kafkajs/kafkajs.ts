@@ -1,5 +1,6 @@
-import { currentSender, type EffectSpec, Transaction } from '../../effects/index.js';
+import { currentSender, type EffectSpec, noteCall, Transaction } from '../../effects/index.js';
 import { dig } from '../../support/shapes.js';
+import { driverCallee, isReplyRoute, type ServerAddress } from '../callee.js';
 import type { PatchedDriver } from '../drivers/driver.js';
 import { type AnyFunction, prototypeIn, wrapAll, wrapMethods } from '../drivers/wrap.js';
 import { follow, holdWrite, type Refusals, sendWrite, writeOn } from '../sending.js';
@@ -30,6 +31,13 @@ const NEVER: Refusals = { inError: () => false };
 /** By transactional id, of which each has one at a time. It is forgotten when it ends. */
 const openTransactions = new Map<unknown, Transaction>();
 
+const callee = driverCallee<{ readonly connectionPool?: ServerAddress }, ProduceRequest>({
+  kind: 'broker',
+  scheme: 'kafka',
+  addressOf: (broker) => broker.connectionPool,
+  isHousekeeping: ({ topicData }) => topicData.every(({ topic }) => isReplyRoute(topic)),
+});
+
 /** Messages are seen as they go to a broker, since a producer that was made before the patch keeps its own methods. */
 export const kafkajs: PatchedDriver = {
   name: 'kafkajs',
@@ -44,6 +52,7 @@ export const kafkajs: PatchedDriver = {
 
 function reportMessages(produce: AnyFunction): AnyFunction {
   return function (request: ProduceRequest): unknown {
+    noteCall(callee, this, request);
     const send = (): Promise<unknown> => produce.call(this, request) as Promise<unknown>;
     const sender = currentSender();
     if (!sender) return send();

@@ -13,6 +13,9 @@ const REPEATABLE = 'create createIndexes';
 
 const HARMLESS = new Set(`${CONNECTION} ${READS} ${REPEATABLE}`.toLowerCase().split(/\s+/));
 
+/** A `getMore` goes on with a call that has been counted, or polls a change stream. */
+const HOUSEKEEPING = new Set(`${CONNECTION} ${REPEATABLE} getMore`.toLowerCase().split(/\s+/));
+
 const COMMAND_NAME = /^\w{1,40}$/;
 
 /** The codes with which a server leaves a document as it was. */
@@ -40,6 +43,11 @@ export function writeOfCommand(command: Shape): EffectSpec | undefined {
 export function writeNamed(name: string, collection: unknown): EffectSpec | undefined {
   if (HARMLESS.has(name.toLowerCase())) return undefined;
   return writeOn('MongoDB', COMMAND_NAME.test(name) ? name : 'command', collection);
+}
+
+export function isHousekeeping(command: unknown): boolean {
+  const [name = ''] = isShape(command) ? Object.keys(command) : [];
+  return HOUSEKEEPING.has(name.toLowerCase());
 }
 
 export function refusalsOf(command: Shape): Refusals {

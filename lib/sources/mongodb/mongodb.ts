@@ -1,9 +1,10 @@
-import { currentSender, type EffectSpec } from '../../effects/index.js';
+import { currentSender, type EffectSpec, noteCall } from '../../effects/index.js';
 import { isShape } from '../../support/shapes.js';
+import { driverCallee, peerOf } from '../callee.js';
 import type { PatchedDriver } from '../drivers/driver.js';
 import { type AnyFunction, prototypeIn, safely, wrapAll } from '../drivers/wrap.js';
 import { holdWrite, sendWrite } from '../sending.js';
-import { refusalsOf, writeNamed, writeOfCommand } from './commands.js';
+import { isHousekeeping, refusalsOf, writeNamed, writeOfCommand } from './commands.js';
 import { type MongoErrorClass, type Session, sessionWrappers, transactionOf } from './transactions.js';
 
 interface Operation {
@@ -19,6 +20,13 @@ interface Operation {
 const WITH_CALLBACKS = /^6\.[0-3]\./;
 
 const READ: EffectSpec = { write: false, action: 'read', target: 'MongoDB' };
+
+const callee = driverCallee<{ readonly socket: unknown }, unknown>({
+  kind: 'database',
+  scheme: 'mongodb',
+  addressOf: ({ socket }) => peerOf(socket),
+  isHousekeeping,
+});
 
 /** Also the driver under Mongoose. Its own events need `monitorCommands`, and cannot refuse a command. */
 export const mongodb: PatchedDriver = {
@@ -42,6 +50,7 @@ export const mongodb: PatchedDriver = {
 function reportCommand(send: AnyFunction): AnyFunction {
   return function (...args): unknown {
     const [, command, options] = args as [unknown, unknown, { session?: Session } | undefined];
+    noteCall(callee, this, command);
     const sender = currentSender();
     if (!sender || !isShape(command)) return send.apply(this, args);
     const transaction = transactionOf(options?.session);

@@ -2,6 +2,7 @@ import { EventEmitter } from 'node:events';
 import type { Socket } from 'node:net';
 import { bindToSender } from '../../effects/index.js';
 import { dig } from '../../support/shapes.js';
+import type { ServerAddress } from '../callee.js';
 import { watchCheckout } from '../checkout.js';
 import type { PatchedDriver } from '../drivers/driver.js';
 import { type AnyFunction, wrapAll, type Wrappers } from '../drivers/wrap.js';
@@ -23,7 +24,7 @@ interface Command extends EventEmitter {
 
 interface Connection extends EventEmitter {
   readonly socket: Socket;
-  readonly opts: { readonly stream?: unknown };
+  readonly opts: ServerAddress & { readonly stream?: unknown; readonly socketPath?: string };
   readonly info: { readonly status: number; readonly threadId: number };
   readonly receiveQueue: { toArray(): Command[] };
   addCommand: AnyFunction;
@@ -33,6 +34,7 @@ interface Connection extends EventEmitter {
 
 const watcher = new StatementWatcher<Connection, Command>({
   dialect: 'mysql',
+  addressOf: ({ opts }) => (opts.socketPath ? undefined : opts),
   // A batch may go in several packets, of which the first can succeed alone.
   amend: (statement, command) => ('sendComStmtBulkExecute' in command ? { ...statement, isAtomic: false } : statement),
   watch(connection, onClosed) {

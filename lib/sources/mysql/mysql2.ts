@@ -2,6 +2,7 @@ import { errorMonitor, type EventEmitter, once } from 'node:events';
 import type { Socket } from 'node:net';
 import { promisify } from 'node:util';
 import { bindToSender } from '../../effects/index.js';
+import type { ServerAddress } from '../callee.js';
 import { watchCheckout } from '../checkout.js';
 import type { PatchedDriver } from '../drivers/driver.js';
 import { type AnyFunction, definerOf, prototypeIn, wrapAll } from '../drivers/wrap.js';
@@ -21,7 +22,7 @@ interface Command extends EventEmitter {
 
 interface Connection extends EventEmitter {
   readonly stream: Socket;
-  readonly config: { readonly stream?: unknown };
+  readonly config: ServerAddress & { readonly stream?: unknown; readonly socketPath?: string };
   readonly threadId: number;
   readonly serverStatus?: number;
   readonly _command?: Command;
@@ -55,6 +56,7 @@ export const mysql2: PatchedDriver = {
 function watchCommands(addCommand: AnyFunction, Connection: ConnectionClass): AnyFunction {
   const watcher = new StatementWatcher<Connection, Command>({
     dialect: 'mysql',
+    addressOf: ({ config }) => (config.socketPath ? undefined : config),
     watch: (connection, onClosed) => connection.stream.prependOnceListener('close', onClosed),
     rollBack: (connection, done) => connection.query('ROLLBACK', done),
     fail(_connection, command, error) {

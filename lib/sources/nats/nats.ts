@@ -1,5 +1,6 @@
-import { currentSender, type Sender } from '../../effects/index.js';
+import { currentSender, noteCall, type Sender } from '../../effects/index.js';
 import { dig } from '../../support/shapes.js';
+import { driverCallee } from '../callee.js';
 import type { PatchedDriver } from '../drivers/driver.js';
 import { type AnyFunction, prototypeIn, wrapAll } from '../drivers/wrap.js';
 import { type Refusals, sendWrite, sendWriteNow, writeOn } from '../sending.js';
@@ -7,6 +8,19 @@ import { type Refusals, sendWrite, sendWriteNow, writeOn } from '../sending.js';
 /** Replies, acks, flow control, the discovery of services, and the calls to JetStream that change no stream. */
 const PROTOCOL =
   /^(_INBOX\.|\$SRV\.|\$JS\.(ACK|FC)\.|\$JS\.([^.]+\.)?API\.(INFO|CONSUMER|DIRECT\.GET|STREAM\.(INFO|LIST|NAMES|MSG\.GET)))/;
+
+/** Those of them that the user asks for, as with a key-value store's `get`. */
+const MESSAGE_READ = /^\$JS\.([^.]+\.)?API\.(DIRECT\.GET|STREAM\.MSG\.GET)/;
+
+const callee = driverCallee<object, unknown>({
+  kind: 'broker',
+  scheme: 'nats',
+  addressOf(connection) {
+    const server = dig(connection, 'protocol', 'server');
+    return { host: dig(server, 'hostname'), port: dig(server, 'port') };
+  },
+  isHousekeeping: (subject) => typeof subject !== 'string' || (PROTOCOL.test(subject) && !MESSAGE_READ.test(subject)),
+});
 
 // Subjects often hold a user's data.
 const PUBLISH = writeOn('NATS', 'publish');
@@ -52,11 +66,13 @@ function natsDriver(name: string, major: number, file: string): PatchedDriver {
 
 function writerTo(subject: unknown): Sender | undefined {
   const sender = currentSender();
-  return sender && !isInRequest && typeof subject === 'string' && !PROTOCOL.test(subject) ? sender : undefined;
+  return sender && typeof subject === 'string' && !PROTOCOL.test(subject) ? sender : undefined;
 }
 
 function publish(send: AnyFunction): AnyFunction {
   return function (...args): unknown {
+    if (isInRequest) return send.apply(this, args);
+    noteCall(callee, this, args[0]);
     const sender = writerTo(args[0]);
     return sender ? sendWriteNow(sender, PUBLISH, (): unknown => send.apply(this, args)) : send.apply(this, args);
   };
@@ -64,17 +80,20 @@ function publish(send: AnyFunction): AnyFunction {
 
 function request(send: AnyFunction): AnyFunction {
   return function (this: { isClosed(): boolean }, ...args): unknown {
-    const sender = writerTo(args[0]);
-    // The error for a closed connection is also given to the requests that were on their way.
-    if (!sender || this.isClosed()) return send.apply(this, args);
-    const reply = sendWrite({ sender, write: REQUEST, refusals: REFUSALS }, () => {
+    if (isInRequest) return send.apply(this, args);
+    noteCall(callee, this, args[0]);
+    const sendIt = (): Promise<unknown> => {
       isInRequest = true;
       try {
         return send.apply(this, args) as Promise<unknown>;
       } finally {
         isInRequest = false;
       }
-    });
+    };
+    const sender = writerTo(args[0]);
+    // The error for a closed connection is also given to the requests that were on their way.
+    if (!sender || this.isClosed()) return sendIt();
+    const reply = sendWrite({ sender, write: REQUEST, refusals: REFUSALS }, sendIt);
     // The client's own promise is never an unhandled rejection.
     reply.catch(() => undefined);
     return reply;

@@ -1,6 +1,7 @@
 import { classify } from '../../classify/classify.js';
 import { wasNotCarriedOut } from '../../classify/outcomes.js';
-import { currentSender } from '../../effects/index.js';
+import { currentSender, noteCall } from '../../effects/index.js';
+import { driverCallee, type ServerAddress } from '../callee.js';
 import { watchCheckout } from '../checkout.js';
 import type { ClientSpotter } from '../drivers/driver.js';
 import { type AnyFunction, definerOf, isFirstPatchOf, wrapMethods } from '../drivers/wrap.js';
@@ -14,6 +15,8 @@ interface Reply {
 const EVENT = writeOn('TCP', 'emit');
 const MESSAGE = writeOn('TCP', 'send');
 
+const callee = driverCallee<ServerAddress>({ kind: 'broker', scheme: 'tcp', addressOf: (client) => client });
+
 /**
  * A `ClientProxy` holds its messages while it connects, and the default one, for TCP, has no driver beneath it. Each
  * transport's class is found through any one client.
@@ -26,6 +29,7 @@ export const spotClientProxy: ClientSpotter = (value) => {
 
 function dispatchEvent(emit: AnyFunction): AnyFunction {
   return function (packet: unknown): unknown {
+    noteCall(callee, this, undefined);
     const sender = currentSender();
     const send = (): Promise<unknown> => emit.call(this, packet) as Promise<unknown>;
     return sender ? sendWrite({ sender, write: EVENT, refusals: { inError: () => false } }, send) : send();
@@ -34,6 +38,7 @@ function dispatchEvent(emit: AnyFunction): AnyFunction {
 
 function publish(send: AnyFunction): AnyFunction {
   return function (packet: unknown, onReply: (reply: Reply) => void): unknown {
+    noteCall(callee, this, undefined);
     const sender = currentSender();
     if (!sender) return send.call(this, packet, onReply);
     const effect = beginWrite(sender, MESSAGE);

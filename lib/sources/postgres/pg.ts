@@ -51,6 +51,7 @@ const inTransaction = new WeakMap<Client, boolean>();
 
 const watcher = new StatementWatcher<Client, Query>({
   dialect: 'postgres',
+  addressOf: (client) => client,
   watch(client, onClosed) {
     client.connection.prependListener('end', onClosed).prependListener('error', onClosed);
     client.connection.prependListener('readyForQuery', ({ status }: { status: string }) =>

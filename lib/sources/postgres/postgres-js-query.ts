@@ -1,10 +1,17 @@
 import { isShape } from '../../support/shapes.js';
 
+export interface Options {
+  readonly host: readonly string[];
+  readonly port: readonly number[];
+  /** That of a Unix socket. */
+  readonly path?: string | false;
+}
+
 /** A query of postgres.js. Some members are only in version 4. */
 export interface Query extends Promise<unknown> {
   readonly strings: readonly string[];
   readonly args: readonly unknown[];
-  readonly handler: unknown;
+  readonly handler: { readonly options?: Options };
   readonly text?: string;
   /** The queries of a batch. */
   readonly parts?: readonly Query[];

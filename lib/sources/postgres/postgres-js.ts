@@ -1,18 +1,23 @@
-import { currentSender, type Effect, refusalOfWrite, type Sender, Transaction } from '../../effects/index.js';
+import { currentSender, type Effect, noteCall, refusalOfWrite, type Sender, Transaction } from '../../effects/index.js';
 import { dig } from '../../support/shapes.js';
 import type { ChannelListeners, ClientSpotter, PatchedDriver } from '../drivers/driver.js';
 import { type AnyFunction, isFirstPatchOf, safely, wrapMethods } from '../drivers/wrap.js';
+import { sqlCallee } from '../sql/callee.js';
 import { whenCancelled } from '../sql/cancel.js';
 import type { Statement } from '../sql/grammar.js';
 import { LOST, type Reply, type Settle } from '../sql/reply.js';
 import { beginStatement, Session } from '../sql/session.js';
 import { mayControlTransaction, statementOf } from '../sql/statement.js';
 import { replyOfError } from './errors.js';
-import { type Query, rollBackBeside, textOf } from './postgres-js-query.js';
+import { type Options, type Query, rollBackBeside, textOf } from './postgres-js-query.js';
 
 const sessions = new WeakMap<object, { readonly pid: number | undefined; readonly session: Session }>();
 /** Tells the channel's listener that the query which is starting has been reported. */
 let isDispatching = false;
+
+const callee = sqlCallee<Options>('postgres', ({ host, port, path }) =>
+  path ? undefined : { host: host[0], port: port[0] },
+);
 
 const CLOSED = new Set<unknown>(['CONNECTION_CLOSED', 'CONNECTION_DESTROYED', 'ECONNRESET']);
 const majors = [3, 4] as const;
@@ -48,7 +53,9 @@ const published = new WeakMap<object, Settle>();
 /** For a copy of version 4 that was not found, as in a bundle. It shows no transactions, and can stop nothing. */
 export const POSTGRES_JS_CHANNELS: ChannelListeners = {
   'tracing:postgres:query:start'(message: { query: unknown }) {
-    const sender = isDispatching ? undefined : currentSender();
+    if (isDispatching) return;
+    noteCall(callee, undefined, message.query);
+    const sender = currentSender();
     if (!sender) return;
     published.set(message, new Session().begin({ ...statementOf(message.query, 'postgres'), begins: false }, sender));
   },
@@ -77,8 +84,10 @@ function patchQueries(Query: unknown): void {
 }
 
 const isRefused = safely((query: Query): boolean => {
+  if (query.onlyDescribe) return false;
+  noteCall(callee, query.handler.options, query.strings[0]);
   const sender = currentSender();
-  if (query.onlyDescribe || (!sender && !mayControlTransaction(query.strings[0]))) return false;
+  if (!sender && !mayControlTransaction(query.strings[0])) return false;
   const statement = statementOf(textOf(query), 'postgres');
   const error = sender && refusalOf(statement, sender);
   if (!error) {

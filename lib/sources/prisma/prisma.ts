@@ -1,8 +1,7 @@
-import { bindToSender, currentSender, type Sender } from '../../effects/index.js';
+import { bindToSender, type Caller, currentSender, onBehalfOf, type Sender } from '../../effects/index.js';
 import { dig } from '../../support/shapes.js';
 import type { ClientSpotter, PatchedDriver } from '../drivers/driver.js';
 import { type AnyFunction, isFirstPatchOf, wrapMethods } from '../drivers/wrap.js';
-import { asNoOne } from '../sql/cancel.js';
 
 // Prisma gathers the requests of one tick and sends them all in the context of the first, so that its driver would
 // blame one call for the statements of the others. This gives each batch back to its own caller.
@@ -17,7 +16,7 @@ interface Loader {
 
 interface Origin {
   readonly sender: Sender | undefined;
-  readonly run: (work: () => unknown) => unknown;
+  readonly run: Caller;
 }
 
 const origins = new WeakMap<Request, Origin>();
@@ -101,10 +100,12 @@ function batchLoader(load: AnyFunction): AnyFunction {
 }
 
 /** The reads of several calls that were merged into one statement are no one's, so no one's timeout cancels it. */
-function runnerOf(requests: Request[]): Origin['run'] {
+function runnerOf(requests: Request[]): Caller {
   const first = origins.get(requests[0] as Request);
   const isOneCallers = requests.every(
     (request) => request.transaction || origins.get(request)?.sender === first?.sender,
   );
-  return first && isOneCallers ? first.run : asNoOne;
+  if (first && isOneCallers) return first.run;
+  const callers = requests.flatMap((request) => origins.get(request)?.run ?? []);
+  return (work) => onBehalfOf(callers, work);
 }

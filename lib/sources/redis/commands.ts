@@ -4,7 +4,7 @@ import { dig } from '../../support/shapes.js';
 import { writeOn } from '../sending.js';
 import { wordsOf } from '../word-set.js';
 
-const CONNECTION = `ASKING AUTH CLIENT CLUSTER COMMAND CONFIG DISCARD ECHO EXEC HELLO INFO MONITOR MULTI PING PSUBSCRIBE
+export const CONNECTION = `ASKING AUTH CLIENT CLUSTER COMMAND CONFIG DISCARD ECHO EXEC HELLO INFO MONITOR MULTI PING PSUBSCRIBE
   PUBSUB PUNSUBSCRIBE QUIT READONLY READWRITE RESET ROLE SCRIPT SELECT SENTINEL SSUBSCRIBE SUBSCRIBE SUNSUBSCRIBE TIME
   UNSUBSCRIBE UNWATCH WAIT WAITAOF WATCH`;
 
@@ -79,7 +79,7 @@ export function isRefusedByRedis(error: unknown, { action }: EffectSpec): boolea
   return NOT_RUN.test(message) || (!SCRIPTS.has(action) && REJECTED.test(message));
 }
 
-function textOf(value: unknown): string {
+export function textOf(value: unknown): string {
   if (typeof value === 'string') return value;
   return Buffer.isBuffer(value) ? value.toString('latin1', 0, MAX_WORD_LENGTH) : '';
 }

@@ -1,9 +1,18 @@
-import { beginEffect, currentSender, type EffectSpec, refusalOfWrite, type Sender } from '../../effects/index.js';
+import {
+  beginEffect,
+  currentSender,
+  type EffectSpec,
+  noteCall,
+  refusalOfWrite,
+  type Sender,
+} from '../../effects/index.js';
 import { dig } from '../../support/shapes.js';
+import { driverCallee, type ServerAddress } from '../callee.js';
 import type { PatchedDriver } from '../drivers/driver.js';
 import { type AnyFunction, bindLastArgument, prototypeIn, safely, wrapAll } from '../drivers/wrap.js';
 import { endingOfError, endingOfReply, type Refusals } from '../sending.js';
 import { isRefusedByRedis, writeOfCommand } from './commands.js';
+import { isHousekeeping } from './housekeeping.js';
 
 interface Command {
   readonly name: string;
@@ -17,7 +26,13 @@ interface Command {
   initPromise: () => void;
 }
 
+/** A cluster has no host. */
+interface Client {
+  readonly options?: ServerAddress & { readonly path?: string; readonly sentinels?: unknown };
+}
+
 interface Pipeline extends Record<symbol, unknown> {
+  readonly redis: Client;
   readonly _queue: Command[];
   /** How many of its MULTIs lack their EXEC. */
   readonly _transactions: number;
@@ -32,6 +47,14 @@ type CommandClass = new (name: string) => Command;
  * to itself again, from its offline queue or after a redirection, in the context of whoever opened the connection.
  */
 const claimed = new WeakMap<Command, Error | undefined>();
+
+const callee = driverCallee<Client, Command[]>({
+  kind: 'database',
+  scheme: 'redis',
+  addressOf: ({ options }) => (options?.path || options?.sentinels ? undefined : options),
+  isHousekeeping: (commands, sender) =>
+    commands.every((command) => claimed.has(command) || isHousekeeping(command.name, command.args, 0, sender)),
+});
 
 /** Its diagnostics channel tells of a command as it is written, which may be in the context of another call. */
 export const ioredis: PatchedDriver = {
@@ -52,12 +75,12 @@ export const ioredis: PatchedDriver = {
           // An automatic pipeline gathers the commands of many calls. One that the user makes is its sender's.
           sendCommand: (original) =>
             function (this: Pipeline, command: Command): unknown {
-              if (isAutomatic(this)) claim([command]);
+              if (isAutomatic(this)) claim(this.redis, [command]);
               return original.call(this, command);
             },
           exec: (original) =>
             function (this: Pipeline, ...args): unknown {
-              if (this._transactions === 0 && !isAutomatic(this)) claim(this._queue);
+              if (this._transactions === 0 && !isAutomatic(this)) claim(this.redis, this._queue);
               return original.apply(this, args);
             },
         },
@@ -68,7 +91,7 @@ export const ioredis: PatchedDriver = {
 
 function sendClaimed(send: AnyFunction, Command: CommandClass): AnyFunction {
   return function (command: Command, stream: unknown, ...rest): unknown {
-    if (!claimed.has(command)) claim([command]);
+    if (!claimed.has(command)) claim(this, [command]);
     const refusal = claimed.get(command);
     if (!refusal) return send.call(this, command, stream, ...rest);
     command.reject(refusal);
@@ -78,8 +101,9 @@ function sendClaimed(send: AnyFunction, Command: CommandClass): AnyFunction {
   };
 }
 
-/** Commands that are issued together are refused together. */
-const claim = safely((commands: Command[]): void => {
+/** Commands that are issued together are one call, and are refused together. */
+const claim = safely((client: Client, commands: Command[]): void => {
+  noteCall(callee, client, commands);
   const sender = currentSender();
   const writes = sender && writesAmong(commands);
   const refusal = sender && writes?.map(([, write]) => refusalOfWrite(sender, write)).find(Boolean);

@@ -1,13 +1,31 @@
-import { beginEffect, currentSender, type EffectSpec } from '../../effects/index.js';
+import { beginEffect, currentSender, type EffectSpec, noteCall } from '../../effects/index.js';
 import { dig, isShape } from '../../support/shapes.js';
+import { driverCallee, type ServerAddress } from '../callee.js';
 import { watchCheckout } from '../checkout.js';
 import type { PatchedDriver } from '../drivers/driver.js';
 import { type AnyFunction, prototypeIn, wrapAll } from '../drivers/wrap.js';
 import { follow, type Refusals, sendWrite } from '../sending.js';
 import { isRefusedByRedis, writeOfCommand } from './commands.js';
+import { isHousekeeping } from './housekeeping.js';
 
 /** The errors for a command that never left the client, and for a MULTI whose watched key had changed. */
 const NOT_RUN = ['ClientClosedError', 'ClientOfflineError', 'WatchError'];
+
+/** The queue of version 1 has no options. */
+interface Client {
+  readonly options?: { readonly socket?: ServerAddress & { readonly path?: string } };
+}
+
+const callee = driverCallee<Client, { args: unknown }[]>({
+  kind: 'database',
+  scheme: 'redis',
+  addressOf({ options }) {
+    const { host = 'localhost', port = 6379, path } = options?.socket ?? {};
+    return options && !path ? { host, port } : undefined;
+  },
+  isHousekeeping: (commands, sender) =>
+    commands.every(({ args }) => Array.isArray(args) && isHousekeeping(args[0], args, 1, sender)),
+});
 
 /** The client behind `redis`. Its diagnostics channel names no command of a MULTI, and cannot refuse one. */
 export const nodeRedis: PatchedDriver = {
@@ -47,6 +65,7 @@ type RefusalsOf = (write: EffectSpec) => Refusals;
 function reportCommand(refusalsOf: RefusalsOf): (send: AnyFunction) => AnyFunction {
   return (send) =>
     function (...args): unknown {
+      noteCall(callee, this, [{ args: args[0] }]);
       const sender = currentSender();
       const write = sender && writeOf(args[0]);
       if (!sender || !write) return send.apply(this, args);
@@ -61,6 +80,7 @@ function reportCommand(refusalsOf: RefusalsOf): (send: AnyFunction) => AnyFuncti
 function reportBatch(refusalsOf: RefusalsOf): (send: AnyFunction) => AnyFunction {
   return (send) =>
     function (commands: { args: unknown }[], ...rest): unknown {
+      noteCall(callee, this, commands);
       const sendIt = (): Promise<unknown> => send.call(this, commands, ...rest) as Promise<unknown>;
       const sender = currentSender();
       const write = sender && commands.map(({ args }) => writeOf(args)).find(Boolean);

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Duplex } from 'node:stream';
-import { bindToSender, cancelSignalOf, type Sender } from '../../effects/index.js';
+import { cancelSignalOf, type Sender, uncounted } from '../../effects/index.js';
 import type { Statement } from './grammar.js';
 
 /** For connecting, and again for the server's answer. */
@@ -14,9 +14,6 @@ export interface SideConnection {
   close(): void;
 }
 
-/** Runs work outside every call. This file is loaded before any call begins. */
-export const asNoOne = bindToSender(<Result>(work: () => Result) => work()) as <Result>(work: () => Result) => Result;
-
 /** Calls `cancel` if the sender's attempt is cancelled and the application asks for this. Gives a way to stop listening. */
 export function whenCancelled(
   statement: Statement,
@@ -26,7 +23,7 @@ export function whenCancelled(
   const signal = sender && !statement.ends && !statement.begins ? cancelSignalOf(sender) : undefined;
   if (!signal) return undefined;
   // A statement that cannot be cancelled runs on, as it would without the option.
-  const listener = (): void => void asNoOne(async () => cancel()).catch(() => undefined);
+  const listener = (): void => void uncounted(cancel).catch(() => undefined);
   // An attempt may have many statements at once.
   setMaxListeners(0, signal);
   signal.addEventListener('abort', listener);

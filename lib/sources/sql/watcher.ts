@@ -1,6 +1,8 @@
-import { currentSender, refusalOfWrite, type Sender } from '../../effects/index.js';
+import { type Callee, currentSender, noteCall, refusalOfWrite, type Sender } from '../../effects/index.js';
+import type { ServerAddress } from '../callee.js';
 import { checkoutsSoFar, lastCheckoutOf } from '../checkout.js';
 import { safely } from '../drivers/wrap.js';
+import { sqlCallee } from './callee.js';
 import { whenCancelled } from './cancel.js';
 import type { Statement } from './grammar.js';
 import type { Reply, Settle } from './reply.js';
@@ -11,6 +13,7 @@ import type { Dialect } from './tokens.js';
 /** How to use one driver's connections, and the commands that it queues on them. */
 export interface SqlDriver<Connection, Command> {
   readonly dialect: Dialect;
+  addressOf(connection: Connection): ServerAddress | undefined;
   /** The command's statement, where the driver knows more than its text shows. */
   amend?(statement: Statement, command: Command): Statement;
   /** Called once for each connection. */
@@ -28,10 +31,14 @@ type Admission = Settle | 'refused' | undefined;
 /** Reports the statements of a driver that knows each one's connection when it is issued, and stops those that must not run. */
 export class StatementWatcher<Connection extends object, Command> {
   private readonly sessions = new WeakMap<Connection, Session>();
+  private readonly callee: Callee<Connection, unknown>;
 
-  constructor(private readonly driver: SqlDriver<Connection, Command>) {}
+  constructor(private readonly driver: SqlDriver<Connection, Command>) {
+    this.callee = sqlCallee(driver.dialect, (connection: Connection) => driver.addressOf(connection));
+  }
 
   readonly admit = safely((connection: Connection, command: Command, sql: unknown): Admission => {
+    noteCall(this.callee, connection, sql);
     const sender = currentSender();
     const known = this.sessions.get(connection);
     if (!sender && !known?.isInTransaction && !mayControlTransaction(sql)) return undefined;
