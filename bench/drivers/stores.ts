@@ -3,6 +3,7 @@ import type { DriverCase, Hook } from './case.js';
 import { load } from './load.js';
 
 const BODY = Buffer.from('order');
+const OPTIONS = { host: 'localhost', port: 6379 };
 const REDIS = { GET: () => 'get', SET: () => 'set', INCR: () => 'incr' };
 const PUBLISH = { publish: () => 'orders' };
 
@@ -14,7 +15,7 @@ function answering(
   argsOf: (text: string) => unknown[],
 ): Hook {
   owner[method] = plain;
-  const client = Object.assign(Object.create(owner), { isClosed: () => false });
+  const client = Object.assign(Object.create(owner, { options: { value: OPTIONS } }), { isClosed: () => false });
   return { owner, method, plain, send: (text) => client[method](...argsOf(text)) };
 }
 
