@@ -55,6 +55,12 @@ async function shop(platform: Platform, inbound: BreakwaterOptions['inbound'] = 
       block(WORK_MS);
     }
 
+    @Post('echo')
+    echo(@Body() body: unknown) {
+      block(5);
+      return body;
+    }
+
     @Post('slow')
     slow() {
       return dependency.promise;
@@ -75,6 +81,7 @@ async function shop(platform: Platform, inbound: BreakwaterOptions['inbound'] = 
     platform,
     (app) => {
       app.enableCors();
+      app.use((req, _res, next) => (req.headers['x-raw'] && req.on('data', () => undefined), next()));
       app.use((req, _res, next) => (req.headers.tenant ? tenant.run(req.headers.tenant, next) : next()));
     },
   );
@@ -169,6 +176,20 @@ describe('the shedder', () => {
       await sleep(1);
     }
     expect(withStatus(await Promise.all(replies), 503)).not.toEqual([]);
+  });
+
+  it('keeps the body of a queued request that an earlier middleware listens to', async () => {
+    const { send } = await shop('express');
+    const replies = await Promise.all(times(30, () => send('/echo', { headers: { 'x-raw': '1' }, body: '{"a":1}' })));
+    expect(new Set(replies.map(({ body }) => body))).toEqual(new Set(['{"a":1}']));
+  });
+
+  it('asks for a priority at the same point, whether or not the request is queued', async () => {
+    const bodies = new Set();
+    const { send } = await shop('express', { priority: ({ body }: any) => void bodies.add(body) });
+    await Promise.all(times(30, () => send('/echo')));
+    await send('/echo');
+    expect([...bodies]).toEqual([undefined]);
   });
 
   it('sheds nothing behind a slow dependency, beside open streams', async () => {

@@ -15,7 +15,8 @@ function play({ load, workMs = 2, jobMs = (_turn: number, _now: number): number 
     const idleMs = busyMs > 0 ? 0 : 1;
     now += busyMs + idleMs;
     seen.served += finished;
-    rate.note({ busyMs, idleMs, otherMs, finished });
+    rate.note({ busyMs, idleMs, otherMs, finished }, queued > finished);
+    overload.noteTurn({ busyMs, idleMs, otherMs, finished });
     overload.noteQueue(queued - finished, now);
     if (overload.isOn) seen.overloadedAt = Math.min(seen.overloadedAt, now);
     seen.longestTurnMs = Math.max(seen.longestTurnMs, busyMs);
@@ -46,6 +47,28 @@ describe('the pace of starts', () => {
     const { goodput, overloadedAt } = play({ load: 0.7, jobMs, forMs: 60_000 });
     expect(goodput).toBeGreaterThan(0.68);
     expect(overloadedAt).toBe(Infinity);
+  });
+
+  it('ends an overload when the loop has time to spare, though bursts are still being shed', () => {
+    const overload = new Overload();
+    const turn = (busyMs, idleMs) => {
+      overload.noteShed(0);
+      overload.noteTurn({ busyMs, idleMs, otherMs: 0, finished: 1 });
+      overload.noteQueue(30, 0);
+      return overload.isOn;
+    };
+    expect([turn(900, 100), turn(900, 100), turn(100, 500), turn(100, 500)]).toEqual([true, true, false, false]);
+  });
+
+  it('forgets what dear requests cost while cheap ones queue at an idle loop', () => {
+    const dueAfterIdling = (hasQueue) => {
+      const rate = new StartRate();
+      rate.note({ busyMs: 100, idleMs: 0, otherMs: 0, finished: 1 }, false);
+      rate.note({ busyMs: 0, idleMs: 1000, otherMs: 0, finished: 0 }, hasQueue);
+      while (rate.allowance(Infinity) >= 1) rate.noteStart();
+      return rate.dueInMs;
+    };
+    expect(dueAfterIdling(true)).toBeLessThan(dueAfterIdling(false) / 10);
   });
 
   it('lets a priority wait longer while a lower one is still being served', () => {

@@ -4,7 +4,7 @@ import { concat, interval, NEVER, type Observable, of, take, toArray, lastValueF
 import { describe, expect, it, vi } from 'vitest';
 import { bootService } from '../support/app.js';
 import { connectionReset, refused } from '../support/errors.js';
-import { advance, errorOf, fakeClock, never, settle, sleep, times, track } from '../support/time.js';
+import { advance, deferred, errorOf, fakeClock, never, settle, sleep, times, track } from '../support/time.js';
 import { collect, STREAM_STYLES, streamSubject } from './subject.js';
 import { collectGarbage } from '../support/memory.js';
 
@@ -207,4 +207,34 @@ it.each(STREAM_STYLES)('closes a %s that its reader has dropped, and not one tha
   await vi.waitFor(async () => (await collectGarbage(), expect(source.runs.closed).toBe(1)), 10_000);
   expect(snapshot().bulkhead.active).toBe(1);
   expect(await collect(held)).toEqual(['b']);
+});
+
+it.each(STREAM_STYLES)('answers the pending read of a %s that nothing else refers to', async (style) => {
+  const { open } = await streamSubject(style, { deadline: 60_000 });
+  const gate = deferred();
+  const first = open(async function* () {
+    yield gate.promise;
+  }).next();
+  for (let round = 0; round < 3; round++) await collectGarbage();
+  gate.resolve('a');
+  expect(await first).toEqual({ value: 'a', done: false });
+});
+
+it.each(STREAM_STYLES)('answers a second return() of a %s only when its source has closed', async (style) => {
+  const { open } = await streamSubject(style, { deadline: 60_000 });
+  const closing = deferred();
+  const stream = open(async function* () {
+    try {
+      yield 'a';
+    } finally {
+      await closing.promise;
+    }
+  });
+  await stream.next();
+  const asked = [stream.return(undefined), stream.return(undefined), stream.next()].map((step) => track(step));
+  await settle();
+  expect(asked.map(({ state }) => state)).toEqual(['pending', 'pending', 'pending']);
+  closing.resolve();
+  await settle();
+  expect(asked.map(({ value }) => value.done)).toEqual([true, true, true]);
 });

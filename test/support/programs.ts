@@ -2,6 +2,8 @@ import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 
+const HOW_TO_INSTALL = 'On Debian, run: sudo apt-get install $(cat .ci/packages)';
+
 /** For `describe.runIf`. */
 export function hasProgram(program: string, env = process.env) {
   return wasFound(program, spawnSync(program, ['--version'], { env }).status === 0);
@@ -18,7 +20,7 @@ export function isOnPath(program: string, env = process.env) {
 
 function wasFound(program: string, isThere: boolean) {
   if (isThere) return true;
-  if (process.env.CI) throw new Error(`${program} was not found. Install it: CI may not skip these tests.`);
-  process.stderr.write(`Skipping the tests that need ${program}: it was not found.\n`);
+  if (process.env.CI) throw new Error(`${program} was not found. CI may not skip these tests. ${HOW_TO_INSTALL}`);
+  process.stderr.write(`Skipping the tests that need ${program}: it was not found. ${HOW_TO_INSTALL}\n`);
   return false;
 }

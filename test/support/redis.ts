@@ -1,4 +1,4 @@
-import { type ChildProcess, spawn, spawnSync } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -6,15 +6,11 @@ import { join } from 'node:path';
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import { expect, vi } from 'vitest';
 import { afterTest } from './cleanup.js';
+import { hasProgram } from './programs.js';
 import { freePort } from './server.js';
 
 /** For `describe.runIf`. */
-export const hasRedis = spawnSync('redis-server', ['--version']).status === 0;
-
-if (!hasRedis) {
-  if (process.env.CI) throw new Error('redis-server is not on the PATH. Install it: CI may not skip these tests.');
-  process.stderr.write('Skipping the tests that need Redis: redis-server is not on the PATH.\n');
-}
+export const hasRedis = hasProgram('redis-server');
 
 /** Waits for a condition for as long as a loaded machine may need. */
 export const until = <T>(check: () => T | Promise<T>) => vi.waitFor(check, { timeout: 20_000, interval: 20 });

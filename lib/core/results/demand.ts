@@ -63,6 +63,10 @@ export class Demand implements Observer<unknown>, Pull {
   private readonly values: unknown[] = [];
   private firstRead: Read | undefined = undefined;
   private lastRead: Read | undefined = undefined;
+  /** Keeps the stream from being collected, and so cancelled, while a `next` is pending. */
+  private awaited: object | undefined = undefined;
+  /** What is asked after `return` is answered after it. */
+  private left: Promise<void> | undefined = undefined;
   private sleeper: (() => void) | undefined = undefined;
   private ending: { readonly error: unknown } | 'complete' | undefined = undefined;
   private subscribe: (() => Unsubscribable) | undefined = undefined;
@@ -116,14 +120,16 @@ export class Demand implements Observer<unknown>, Pull {
     const stream: AsyncGenerator<unknown, void, undefined> = nothing();
     this.subscribe = subscribe;
     dropped.register(stream, this.held);
-    stream.next = () => this.pull();
-    stream.return = (value) => this.leave().then(async () => ({ value: await value, done: true }));
-    stream.throw = (error) => this.leave().then(() => Promise.reject(error));
+    stream.next = () => this.pull(stream);
+    stream.return = (value) => (this.left ??= this.leave()).then(async () => ({ value: await value, done: true }));
+    stream.throw = (error) => (this.left ??= this.leave()).then(() => Promise.reject(error));
     return stream;
   }
 
-  private pull(): Promise<Step> {
+  private pull(stream: object): Promise<Step> {
+    if (this.left) return this.left.then(() => ({ value: undefined, done: true }));
     if (this.values.length > 0) return Promise.resolve({ value: this.values.shift(), done: false });
+    this.awaited = stream;
     return new Promise(this.ask);
   }
 
@@ -142,7 +148,7 @@ export class Demand implements Observer<unknown>, Pull {
   private takeRead(): Read | undefined {
     const read = this.firstRead;
     this.firstRead = read?.later;
-    if (!this.firstRead) this.lastRead = undefined;
+    if (!this.firstRead) this.lastRead = this.awaited = undefined;
     return read;
   }
 

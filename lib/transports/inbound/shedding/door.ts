@@ -27,18 +27,30 @@ export function passDoor(
   refuse: Refuse,
 ): void {
   if (arrival.route === 'exempt') return next();
+  const { req: request } = response;
+  // Asked here even if it need not wait, so that the user's functions see the same request under load.
+  const priority = gate.priorityOf(arrival);
+  const timeoutMs = gate.trustedTimeoutMs(arrival);
+  const wasFlowing = request.readableFlowing;
   const start = (onFinished: () => void, waitedMs: number): void => {
-    if (response.req.socket.destroyed && !shedder.report.isObserving) return onFinished();
+    if (wasFlowing) request.resume();
+    if (!arrival.hasReadVerb) request.on('end', shedder.onBodyRead);
+    if (request.socket.destroyed && !shedder.report.isObserving) return onFinished();
     arrival.timeoutMs -= waitedMs;
     onClose(response, onFinished);
     next();
   };
   if (shedder.tryStart(start)) return;
+  // An earlier middleware is listening to the body, which would be gone before the parser came.
+  if (wasFlowing && !shedder.report.isObserving) request.pause();
   const leave = shedder.enqueue({
-    priority: gate.priorityOf(arrival),
-    timeoutMs: gate.trustedTimeoutMs(arrival),
+    priority,
+    timeoutMs,
     start,
-    refuse: () => response.headersSent || refuse(refusalHeaders(), BODY),
+    refuse: () => {
+      if (wasFlowing) request.resume();
+      if (!response.headersSent) refuse(refusalHeaders(), BODY);
+    },
   });
   onClose(response, leave);
 }

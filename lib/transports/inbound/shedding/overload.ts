@@ -1,4 +1,5 @@
 import { PRIORITIES } from '../../../core/priority.js';
+import type { Turn } from './turn-meter.js';
 
 /** A queue that clears sooner was a burst, or followed a pause. Overload ends when nothing is shed for as long. */
 export const PATIENCE_MS = 1000;
@@ -6,6 +7,8 @@ export const PATIENCE_MS = 1000;
 export const LEAST_QUEUE = 20;
 /** A queue that keeps less of its length over `PATIENCE_MS` is clearing by itself. */
 const KEPT = 0.8;
+/** A loop that waits for more of its time than this is not overloaded, whatever is queued. */
+const IDLE_SHARE = 0.4;
 /** How long a request may wait in an overload, if nothing lower is being served. */
 export const MAX_WAIT_MS = 25;
 
@@ -16,11 +19,21 @@ export class Overload {
   private checkedAt = 0;
   private checkedSize = 0;
   private shedAt = 0;
+  /** Of about the last `PATIENCE_MS`. */
+  private idleShare = 0;
   /** By rank. */
   private readonly startedAt = PRIORITIES.map(() => -Infinity);
 
+  noteTurn({ busyMs, idleMs }: Turn): void {
+    this.idleShare = 1 - (1 - this.idleShare) * Math.exp(-idleMs / PATIENCE_MS);
+    this.idleShare *= Math.exp(-busyMs / PATIENCE_MS);
+  }
+
   noteQueue(size: number, now: number): void {
-    if (this.isOn) this.isOn = now - this.shedAt < PATIENCE_MS;
+    if (this.idleShare > IDLE_SHARE) {
+      this.isOn = false;
+      this.checkedSize = 0;
+    } else if (this.isOn) this.isOn = now - this.shedAt < PATIENCE_MS;
     else if (size < LEAST_QUEUE) this.checkedSize = 0;
     else if (this.checkedSize === 0 || now - this.checkedAt >= PATIENCE_MS) {
       this.isOn = this.checkedSize > 0 && size >= KEPT * this.checkedSize;

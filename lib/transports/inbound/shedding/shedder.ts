@@ -52,7 +52,7 @@ export class Shedder {
   private readonly queue = new WaitQueue<Ticket>();
   /** A request that starts as another ends has its first wait behind it by the time that the loop is free. */
   private readonly meter = new TurnMeter(() => this.queue.size > 0 && process.nextTick(this.startNext));
-  private readonly overload = new Overload();
+  private overload = new Overload();
   /** So that its callbacks carry no request's context. */
   private readonly context = new AsyncResource('BreakwaterShedder');
   private rate = new StartRate();
@@ -71,6 +71,9 @@ export class Shedder {
   get queued(): number {
     return this.queue.size;
   }
+
+  /** A parser works in the socket's callback, which has no request's context. */
+  readonly onBodyRead = this.meter.beginRequestWork;
 
   readonly onConnection = (): void => {
     this.hasAccepted = true;
@@ -159,8 +162,12 @@ export class Shedder {
     this.firstStartAt = Infinity;
     if (turn.busyMs > TROUBLING_MS || this.backlog(now) >= LEAST_QUEUE || overload.isOn) this.troubleAt = now;
     const isTroubled = now - this.troubleAt < PATIENCE_MS;
-    if (meter.isAttributing) this.rate.note(turn);
-    if (isTroubled !== meter.isAttributing) this.rate = new StartRate();
+    if (meter.isAttributing) this.rate.note(turn, queue.size > 0);
+    if (meter.isAttributing) overload.noteTurn(turn);
+    if (isTroubled !== meter.isAttributing) {
+      this.rate = new StartRate();
+      this.overload = new Overload();
+    }
     meter.attribute(isTroubled);
     if (isTroubled || queue.size > 0) this.manageQueue(now, hasAccepted && this.yieldsToAccepts);
     const isWatched = isTroubled || queue.size > 0 || now - this.lastArrivalAt < PATIENCE_MS;

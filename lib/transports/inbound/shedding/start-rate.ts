@@ -6,6 +6,7 @@ export const TURN_MS = 20;
 const SHARE_BESIDE_JOB = 8;
 /** The cost of a request is averaged over this much of their work. */
 const MEMORY_MS = 500;
+const IDLE_MEMORY_MS = 250;
 
 /**
  * Once requests have filled a turn, they start no faster than their cost allows. A limit on those in flight would take
@@ -38,10 +39,12 @@ export class StartRate {
     this.started++;
   }
 
-  note({ busyMs, idleMs, otherMs, finished }: Turn): void {
+  note({ busyMs, idleMs, otherMs, finished }: Turn, hasQueue: boolean): void {
     const requestsMs = Math.max(0, busyMs - otherMs);
     const kept = Math.exp(-requestsMs / MEMORY_MS);
     this.spentMs = (this.spentMs + requestsMs) * kept;
+    // Idling while requests queue shows that they have become cheaper.
+    if (hasQueue) this.spentMs *= Math.exp(-idleMs / IDLE_MEMORY_MS);
     this.started *= kept;
     this.finished = (this.finished + finished) * kept;
     const jobMs = otherMs > TURN_MS / SHARE_BESIDE_JOB ? otherMs : 0;

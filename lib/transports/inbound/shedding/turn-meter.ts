@@ -79,6 +79,13 @@ export class TurnMeter {
     this.markAt = now;
   }
 
+  /** The rest of the running callback is a request's, whatever its context says. */
+  readonly beginRequestWork = (): void => {
+    if (!this.isAttributing) return;
+    this.endOtherWork();
+    this.requestDepth ??= this.depth;
+  };
+
   /** Tells by its context whose each callback is. That slows Promises, so it is only for times of trouble. */
   attribute(isWanted: boolean): void {
     if (isWanted === this.isAttributing) return;
@@ -101,9 +108,7 @@ export class TurnMeter {
   private beforeCallback(): void {
     this.depth++;
     const request = this.requestDepth === undefined ? activeScope()?.closest(isRequest) : undefined;
-    if (!request) return;
-    this.endOtherWork();
-    if (this.turnAt - request.startedAt < YOUNG_MS) this.requestDepth = this.depth;
+    if (request && this.turnAt - request.startedAt < YOUNG_MS) this.beginRequestWork();
   }
 
   private afterCallback(): void {
