@@ -85,7 +85,8 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
   worksFor?: CallRun;
 
   private caller!: Caller;
-  private answered = false;
+  /** Its caller has had a value. */
+  answered = false;
   private lastValue: unknown = undefined;
   /** The caller has its answer, and a fork is still at work. */
   private isOutlived = false;
@@ -122,6 +123,7 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
       run.callable.prepare(run);
       const { isEnforced, runtime } = call.method;
       if (isEnforced) runtime.running.add(run);
+      else runtime.running.onUnenforced?.(run);
       call.starting = true;
       run.chain.enter(run, run.chain.first);
     } catch (error) {

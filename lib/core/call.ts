@@ -22,7 +22,7 @@ export class Call extends Scope {
   /** For a detached call, the work around the call that began it. It may borrow that work's slot. */
   origin?: Scope;
 
-  private runner: CallRunner | undefined = undefined;
+  runner: CallRunner | undefined = undefined;
   private callerContext: AsyncResource | undefined = undefined;
 
   constructor(

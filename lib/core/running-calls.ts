@@ -20,12 +20,19 @@ interface Limit {
 
 /** The calls of one application that have yet to end. */
 export class RunningCalls {
+  /** Set while the dashboard is watched. It hears of the calls that are not enforced, which `close()` does not wait for. */
+  onUnenforced: ((call: RunningCall) => void) | undefined = undefined;
+
   private readonly calls: RunningCall[] = [];
   /** Set from the end of a shutdown's delay until `close()` has waited. */
   private limit: Limit | undefined = undefined;
   private timer: NodeJS.Timeout | undefined = undefined;
   /** Set while `close()` is waiting. */
   private onEmpty: (() => void) | undefined = undefined;
+
+  all(): readonly RunningCall[] {
+    return this.calls;
+  }
 
   add(call: RunningCall): void {
     call.place = this.calls.push(call) - 1;

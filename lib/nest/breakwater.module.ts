@@ -140,6 +140,7 @@ export class BreakwaterModule implements NestModule, OnModuleInit, OnApplication
         ROUTES_TOKEN,
         RecordKeeper,
         Shutdown,
+        SETTINGS,
       ],
     };
   }

@@ -41,12 +41,13 @@ export class DependencyState implements StateOwner {
   readonly usedPolicies = new Set<string>();
   /** Replaced, never changed, so that methods can tell by identity when to rebuild their chains. */
   layers: Layers;
+  /** Made for the first key. */
+  partitions: Partitions | undefined = undefined;
 
   private settings: SharedSettings;
   /** For each of the user's policies, the options of the first method that has it, and those of its state. */
   private readonly custom = new WeakMap<PolicySpec, { readonly own: object; options: object }>();
   private declarations = new Declarations();
-  private partitions: Partitions | undefined = undefined;
 
   constructor(
     readonly name: string,

@@ -34,6 +34,11 @@ export class Partitions {
     return [...this.byKey.values()];
   }
 
+  /** Those that are in use, or have something to report. */
+  reporting(): StateSet[] {
+    return [...this.busy.toArray(), ...[...this.notable].filter(({ users }) => users === 0)];
+  }
+
   find(key: string): StateSet | undefined {
     return this.byKey.get(key);
   }
@@ -58,7 +63,7 @@ export class Partitions {
 
   snapshot(): PartitionsSnapshot {
     this.evict(0);
-    const reporting = [...new Set([...this.busy.toArray(), ...this.notable])];
+    const reporting = this.reporting();
     const { custom, ...listed } = viewsOf(this.owner.policies, (policy) =>
       policy.state?.totals?.(reporting.map((set) => set.of(policy))),
     );

@@ -32,6 +32,11 @@ const shadows = new WeakMap<object, Shadow>();
 const shadowOf = (scope: Scope | undefined): Shadow | undefined => (isAttempt(scope) ? shadows.get(scope) : undefined);
 const shadowBehind = ({ attempt }: PolicyRun): Shadow | undefined => shadowOf(attempt as Attempt | undefined);
 
+/** The real call that one of a plan's `running` shadows follows, unless that has ended. */
+export function realRunOf(shadow: Unsubscribable): CallRun | undefined {
+  return ((shadow as CallRun).callable as Shadow).real.call.runner as CallRun | undefined;
+}
+
 /** The stage of a real call that gives it a shadow. */
 export function shadowStage(plan: ShadowPlan): PolicyStage {
   const chain = chainOf([...plan.stages, { stage: lastStage }]);
@@ -84,7 +89,7 @@ class Shadow implements Callable, Interpreter {
   private isFinal = false;
 
   constructor(
-    private readonly real: Attempt,
+    readonly real: Attempt,
     { instance, args, states, interpreter }: CallRun,
     private readonly plan: ShadowPlan,
     private readonly chain: Chain,
