@@ -9,11 +9,13 @@ export type ExchangeReply = [
   readings: [state: string, ...notes: string[]][],
   /** The id of the last change. */
   cursor: string,
+  /** 1 if someone is looking at the dashboard. */
+  isWatched: number | string,
   /** The state keys that changed after the cursor that was given. Absent if that is too old to tell. */
   changed?: string[],
 ];
 
-/** Its keys are the stream of changes, then the state and the notes of each posting. */
+/** Its keys are the stream of changes, then the state and the notes of each posting, and last any of the dashboard's questions. */
 export const EXCHANGE = script(`
 local replica, noteTtlMs, cursor, postings = args[1], args[2], args[3], cjson.decode(args[4])
 local changes, stateKeys, readings = KEYS[1], {}, {}
@@ -56,4 +58,6 @@ for _, entry in ipairs(entries) do
 end
 -- The stream has been trimmed or lost if it no longer has the last change that the replica saw.
 local isWhole = cursor == '0' and #entries < ${CHANGES_KEPT} or #changed < #entries
-return { readings, #entries > 0 and entries[#entries][1] or '0', isWhole and changed or nil }`);
+local questions = KEYS[#postings * 2 + 2]
+local isWatched = questions and redis.call('EXISTS', questions) or 0
+return { readings, #entries > 0 and entries[#entries][1] or '0', isWatched, isWhole and changed or nil }`);

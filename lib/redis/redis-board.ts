@@ -1,6 +1,7 @@
 import { type CircuitBoard, isIdle, type Posting, type Reading } from '../store/circuit-board.js';
 import { EXCHANGE, type ExchangeReply } from './board.lua.js';
 import type { Connection } from './connection.js';
+import type { RedisReports } from './redis-reports.js';
 
 /** Keeps each command short, since Redis does nothing else while it runs. */
 const POSTINGS_PER_COMMAND = 200;
@@ -19,6 +20,7 @@ export class RedisBoard implements CircuitBoard {
   constructor(
     private readonly connection: Connection,
     private readonly prefix: string,
+    private readonly reports: RedisReports,
     readonly checkAccess: () => Promise<string | undefined>,
   ) {}
 
@@ -54,9 +56,11 @@ export class RedisBoard implements CircuitBoard {
     // A name comes last, where nothing in it can change the hash tag or pass for another key.
     const start = `${this.prefix}:{circuits}:v1:`;
     const keys = batch.flatMap(({ dependency }) => ['state', 'notes'].map((part) => `${start}${part}:${dependency}`));
+    keys.push(...this.reports.watchKeys);
     const args = [replica, noteTtlMs, this.cursor, JSON.stringify(batch.map(({ dependency, ...posting }) => posting))];
     const { now, result } = await this.connection.run<ExchangeReply>(EXCHANGE, [`${start}changes`, ...keys], args);
-    const [readings, cursor, changed] = result;
+    const [readings, cursor, isWatched, changed] = result;
+    if (Number(isWatched) === 1) this.reports.onWatched();
 
     this.cursor = cursor;
     if (!changed) this.states.clear();

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { CircuitBoard } from '../store/circuit-board.js';
 import type { QuotaBoard } from '../store/quota-board.js';
 import type { RecordStore } from '../store/record-store.js';
+import type { ReportBoard } from '../store/report-board.js';
 import { DEFAULT_LIMITS, roomFields, type RoomOptions } from '../store/room.js';
 import type { BreakwaterStore } from '../store/store.js';
 import { systemClock } from '../support/clock.js';
@@ -20,6 +21,7 @@ import { Connection, type IoRedis, type RedisClient } from './connection.js';
 import { RedisBoard } from './redis-board.js';
 import { RedisQuotas } from './redis-quotas.js';
 import { RedisRecords } from './redis-records.js';
+import { RedisReports } from './redis-reports.js';
 
 /** The options of a `RedisStore`. Its limits follow Redis's `maxmemory` unless they are given. */
 export interface RedisStoreOptions extends RoomOptions {
@@ -57,6 +59,8 @@ export class RedisStore implements BreakwaterStore {
   readonly circuits: CircuitBoard;
   /** @internal */
   readonly quotas: QuotaBoard;
+  /** @internal */
+  readonly reports: ReportBoard;
 
   constructor(client: RedisClient, options?: RedisStoreOptions) {
     if (typeof dig(client, 'evalsha') !== 'function') {
@@ -68,7 +72,8 @@ export class RedisStore implements BreakwaterStore {
     };
     const connection = new Connection(client as IoRedis, timeoutMs, systemClock);
     this.records = new RedisRecords(connection, { prefix, timeoutMs, waitForReplicas, limits });
-    this.circuits = new RedisBoard(connection, prefix, () => checkAccess(connection, prefix, waitForReplicas));
+    const reports = (this.reports = new RedisReports(connection, prefix));
+    this.circuits = new RedisBoard(connection, prefix, reports, () => checkAccess(connection, prefix, waitForReplicas));
     this.quotas = new RedisQuotas(connection, prefix);
   }
 }

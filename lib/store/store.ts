@@ -3,6 +3,7 @@ import { dig } from '../support/shapes.js';
 import type { CircuitBoard } from './circuit-board.js';
 import type { QuotaBoard } from './quota-board.js';
 import type { RecordStore } from './record-store.js';
+import type { ReportBoard } from './report-board.js';
 
 /** Where state is kept: a `MemoryStore`, or a `RedisStore` from `nestjs-breakwater/redis`. */
 export interface BreakwaterStore {
@@ -13,6 +14,8 @@ export interface BreakwaterStore {
   readonly circuits?: CircuitBoard;
   /** @internal */
   readonly quotas?: QuotaBoard;
+  /** @internal */
+  readonly reports?: ReportBoard;
 }
 
 export const storeSchema = z.custom<BreakwaterStore>(

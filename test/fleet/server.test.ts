@@ -22,7 +22,7 @@ const refusals = () => ourLogs().filter((line) => line.startsWith('Redis refuses
 /** Makes the store take every branch that has a command or a key of its own. */
 async function useEverything(client: unknown) {
   const store = patientStore(client, 'orders', { maxBytes: 3000 * ('nodes' in Object(client) ? 16 : 1) });
-  const { records, circuits, quotas } = store;
+  const { records, circuits, quotas, reports } = store;
   const { url } = await payments(store);
   expect([(await post(url)).status, (await postWhenFree(url)).replayed]).toEqual([201, true]);
 
@@ -37,6 +37,12 @@ async function useEverything(client: unknown) {
   await records.finish(hold('a', '00a', { account: 'brief', ttlMs: 1 }), 'answer');
   await until(async () => expect(await records.claim(hold('b', '00a', { account: 'anonymous' }), 1)).toBeUndefined());
   await records.release(hold('b', '00a', { account: 'anonymous' }));
+
+  reports.whenWatched(() => undefined);
+  await reports.ask('a', 'question');
+  await reports.post('b', 'report');
+  expect(await reports.ask('a', 'question')).toMatchObject([{ replica: 'b', text: 'report' }]);
+  await reports.post('b', '');
 
   const change = { from: '', to: 'open', lasting: false };
   await circuits.exchange('a', 2000, [{ dependency: 'bank', note: '{}', readsNotes: true, change }]);
