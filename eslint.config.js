@@ -5,7 +5,7 @@ import ts from 'typescript-eslint';
 /** Algorithms, tables and stored formats, which need no application. Tests reach the rest as users do. */
 const PURE_MODULES = [
   'classify/(classify|headers|retry-after)',
-  'dashboard/(describe-dependency|histogram)',
+  'dashboard/recording/histogram',
   'idempotency/(body-hash|caller|credentials|describe-user|digest|format-1|multipart-hash|payload)',
   'policies/rate-limit/(sliding-window|learning/quota-headers)',
   'policies/retry/backoff',

@@ -39,7 +39,7 @@ export function dashboardController({ path, guards, decorators }: DashboardSetti
     @applyDecorators(...decorators)
     async show(@Req() request: unknown, @Res() response: unknown): Promise<void> {
       const adapter = this.http.httpAdapter;
-      const { type, body } = partAt(adapter.getRequestUrl(request) as string, this.monitor);
+      const { type, body } = await partAt(adapter.getRequestUrl(request) as string, this.monitor);
       const headers = {
         ...HEADERS,
         'content-type': `${type}; charset=utf-8`,

@@ -8,7 +8,7 @@ import { redirectTrailingSlash } from './trailing-slash.js';
 
 const PATH = Symbol('The path of the dashboard');
 
-/** Serves a read-only live page of this process's dependencies. Import it beside `BreakwaterModule`. */
+/** Serves a read-only live page of the application's dependencies. Import it beside `BreakwaterModule`. */
 @Module({})
 export class BreakwaterDashboardModule implements OnModuleInit {
   static forRoot(options: BreakwaterDashboardOptions): DynamicModule {

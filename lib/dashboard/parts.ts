@@ -1,6 +1,7 @@
 import { NotFoundException } from '@nestjs/common';
 import type { Monitor } from './monitor.js';
 import { ASSETS } from './page-assets.js';
+import { queryOf } from './query.js';
 
 export interface Part {
   readonly type: string;
@@ -11,7 +12,7 @@ export interface Part {
  * The page, or the part of it that the query names. A link that is only a query leads back to the same path,
  * whatever prefix, proxy or trailing slash the browser came by, and so through the same guards.
  */
-export function partAt(url: string, monitor: Monitor): Part {
+export async function partAt(url: string, monitor: Monitor): Promise<Part> {
   const query = new URLSearchParams(/\?.*/s.exec(url)?.[0]);
   switch (query.get('part')) {
     case null:
@@ -23,9 +24,11 @@ export function partAt(url: string, monitor: Monitor): Part {
     case 'icon':
       return { type: 'image/svg+xml', body: ASSETS.icon };
     case 'data': {
-      const view = monitor.view({ filter: query.get('filter') ?? '', open: query.getAll('open') });
+      const view = await monitor.view(queryOf(query), query.get('replica') ?? '');
       return { type: 'application/json', body: JSON.stringify(view) };
     }
+    case 'coverage':
+      return { type: 'application/json', body: JSON.stringify(monitor.coverage()) };
     default:
       throw new NotFoundException();
   }

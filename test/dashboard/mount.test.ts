@@ -22,7 +22,14 @@ import { afterTest } from '../support/cleanup.js';
 import { logs } from '../support/logs.js';
 import { deferred, sleep } from '../support/time.js';
 
-const PARTS = { '': 'text/html', script: 'text/javascript', style: 'text/css', icon: 'image/svg', data: 'json' };
+const PARTS = {
+  '': 'text/html',
+  script: 'text/javascript',
+  style: 'text/css',
+  icon: 'image/svg',
+  data: 'json',
+  coverage: 'json',
+};
 const queryOf = (part: string) => (part ? `?part=${part}` : '');
 const ADMIN = { headers: { 'x-user': 'admin' } };
 const userOf = (context: ExecutionContext) => context.switchToHttp().getRequest().headers['x-user'];

@@ -1,109 +1,74 @@
-import { FastifyAdapter } from '@nestjs/platform-fastify';
-import { definePolicy, DependencyRegistry, type ExecuteOptions, withCallContext } from 'nestjs-breakwater';
-import { BreakwaterDashboardModule } from 'nestjs-breakwater/dashboard';
 import { describe, expect, it, vi } from 'vitest';
-import { describeDependency } from '../../lib/dashboard/describe-dependency.js';
-import { Histogram } from '../../lib/dashboard/histogram.js';
-import { compile } from '../support/app.js';
-import { afterTest } from '../support/cleanup.js';
-import { httpError } from '../support/errors.js';
-import { recordingLogger } from '../support/logs.js';
+import { Histogram } from '../../lib/dashboard/recording/histogram.js';
 import { collectGarbage } from '../support/memory.js';
-import { advance, fakeClock, never, sleep, times, track } from '../support/time.js';
-
-async function start() {
-  const imports = [BreakwaterDashboardModule.forRoot({ public: true })];
-  // Not `serve`, which keeps every event.
-  const app = (await compile({ imports })).createNestApplication(new FastifyAdapter(), { logger: recordingLogger });
-  await app.init();
-  await app.getHttpAdapter().getInstance().ready();
-  afterTest(() => app.close());
-  const registry = app.get(DependencyRegistry);
-  fakeClock();
-  return {
-    app,
-    registry,
-    /** What the page is given when it polls. */
-    async view(filter = '', open: string[] = []): Promise<{ rows: any[]; events: any[]; [more: string]: unknown }> {
-      const query = { part: 'data', filter, open };
-      const response = app.getHttpAdapter().getInstance().inject({ url: '/breakwater', query });
-      const tracked = track(response);
-      while (tracked.state === 'pending') await advance();
-      await advance();
-      return (await response).json();
-    },
-    call: (name: string, work: () => Promise<unknown> = async () => 1, options?: ExecuteOptions) =>
-      registry.execute(name, work, options).catch(() => undefined),
-  };
-}
-
-const fail = () => Promise.reject(new Error('password=hunter2'));
-
-let reason = '';
-const refusing = definePolicy({
-  name: 'refuse',
-  order: 250,
-  operator: () => (_, execution) => execution.refuse(reason, new Error()),
-})();
-const refusedFor = (given: string) => ((reason = given), { custom: [refusing] });
+import { advance, never, sleep, times } from '../support/time.js';
+import { fail, refusedFor, start, succeed } from './support.js';
 
 describe('traffic', () => {
   it('is counted frame by frame, with the peak of slots that were freed within one', async () => {
-    const { view, call } = await start();
+    const { view, row, call, calls } = await start();
     await view();
     const policies = { bulkhead: { limit: 2, queue: 1 } };
-    await Promise.all(times(4, () => call('db', async () => 1, policies)));
+    await calls(4, 'db', succeed, policies);
     await call('db', fail, policies);
     await call('db', fail, { fallback: () => 0 });
     await advance(1000);
     void call('db', never, policies);
     await advance(1000);
 
-    const [row] = (await view('', ['db'])).rows;
-    expect(row?.frames).toMatchObject([
+    const db = await row('db', ['db']);
+    expect(db.frames).toMatchObject([
       { answered: 3, refused: 1, failed: 1, fallback: 1, attempts: 5, active: 2, queued: 1, limit: 2 },
       { answered: 0, refused: 0, failed: 0, fallback: 0, attempts: 0, active: 1, queued: 0 },
     ]);
-    expect(row.frames[1].p50).toBeUndefined();
-    expect(row).toMatchObject({ bulkhead: '1 of 2', troubled: true, traffic: { seconds: 2, answered: 3, failed: 1 } });
+    expect(db.frames[1].p50).toBeUndefined();
+    expect(db).toMatchObject({
+      bulkhead: '1 of 2',
+      share: 0.5,
+      rate: 3,
+      running: 1,
+      trend: { answered: [3], lost: [3] },
+    });
   });
 
   it('has the latency of attempts, which refusals do not lower, and forgets it after a minute', async () => {
-    const { view, call, registry } = await start();
+    const { view, row, call, calls, registry } = await start();
     await view();
     times(100, (index) => call('db', () => sleep(index < 98 ? 20 : 800)));
     await advance(900);
     registry.get('db').breaker.forceOpen();
-    await Promise.all(times(500, () => call('db', fail, { breaker: true })));
+    await calls(500, 'db', fail, { breaker: true });
     await advance(50_000);
-    const { p50, p99 } = (await view()).rows[0]!.traffic!;
-    expect([p50! / 20, p99! / 800]).toEqual([expect.closeTo(1, 1), expect.closeTo(1, 1)]);
+    const { p50, p99, refused } = await row('db');
+    expect([p50 / 20, p99 / 800, refused]).toEqual([expect.closeTo(1, 1), expect.closeTo(1, 1), 500]);
 
     await advance(20_000);
-    const [row] = (await view('', ['db'])).rows;
-    expect(row?.frames).toHaveLength(60);
-    expect(row?.traffic).toMatchObject({ seconds: 60, refused: 0 });
-    expect(row?.traffic?.p99).toBeUndefined();
+    const db = await row('db', ['db']);
+    expect([db.frames.length, db.refused, db.p99]).toEqual([60, 0, undefined]);
   });
 
   it('is listened to only from a look until five minutes after the last, or the shutdown', async () => {
-    const { app, view, call, registry } = await start();
+    const { app, view, row, call, registry } = await start();
     const listening = vi.spyOn(registry.traffic, 'subscribe');
-    const state = () => [listening.mock.results.some(({ value }) => !value.closed), vi.getTimerCount()];
+    const state = () => [
+      listening.mock.results.some(({ value }) => !value.closed),
+      registry.table.runtime.running.onUnenforced !== undefined,
+      vi.getTimerCount(),
+    ];
     await call('db');
-    expect(state()).toEqual([false, 0]);
+    expect(state()).toEqual([false, false, 0]);
     await view();
-    await call('db');
     await advance(299_000);
     await view();
     await advance(299_000);
-    expect(state()).toEqual([true, 1]);
+    await call('db');
+    expect(state()).toEqual([true, true, 1]);
     await advance(1000);
-    expect(state()).toEqual([false, 0]);
+    expect(state()).toEqual([false, false, 0]);
 
-    expect((await view()).rows[0]?.traffic).toBeUndefined();
+    expect((await row('db')).rate).toBe(0);
     await advance(1000);
-    expect(state()).toEqual([true, 1]);
+    expect(state()).toEqual([true, true, 1]);
     vi.useRealTimers();
     await app.close();
     expect(listening.mock.results.map(({ value }) => value.closed)).toEqual([true, true]);
@@ -119,30 +84,77 @@ describe('traffic', () => {
     for (const ms of [0, Infinity]) extremes.record(ms);
     expect(extremes.latency()).toEqual({ p50: 0.1, p99: 3_660_000 });
   });
+
+  it('has one count of refusals, split by reason, whatever was refused before the first look', async () => {
+    const { view, row, call, calls, registry } = await start();
+    await call('db');
+    registry.get('db').breaker.forceOpen();
+    await calls(40, 'db');
+    registry.get('db').breaker.reset();
+    expect((await row('db')).notes).toEqual(['Before the figures began, calls were refused (circuit open).']);
+
+    await calls(4, 'db', succeed, { bulkhead: { limit: 1, queue: 0 } });
+    await call('db', succeed, refusedFor('curfew'));
+    expect((await view()).rows).toMatchObject([
+      { refused: 4, notes: ['Refused: 3 bulkhead full, 1 a policy of your own.'] },
+    ]);
+  });
+
+  it('counts a hit of the cache as neither an answer nor a failure, and a stale value as a fallback', async () => {
+    const { view, row, call, calls } = await start();
+    await view();
+    const cached = { cache: { key: () => 'tea', ttlMs: 1000, staleMs: 60_000 } };
+    await call('prices', succeed, cached);
+    await calls(198, 'prices', succeed, cached);
+    await advance(2000);
+    await call('prices', () => Promise.reject(Object.assign(new Error(), { code: 'ECONNREFUSED' })), cached);
+
+    const prices = await row('prices', ['prices']);
+    expect(prices).toMatchObject({ share: 0.5, failed: 0, fallback: 1, rate: 100 });
+    expect(prices.frames[0]).toMatchObject({ answered: 1, cached: 198 });
+    expect(prices.notes.join(' ')).toMatch(/^Cache: 1 kept; 198 hits.+Stale values served: 1\. The cache answered 99%/);
+  });
+});
+
+describe('the rate', () => {
+  it.each([7, 25])('is true after the event loop has stalled for %i s, and so is the chart', async (seconds) => {
+    const { view, row, calls, during } = await start();
+    await view();
+    await during(12, () => calls(10, 'db'));
+    // The clock moves and no timer runs. Then the calls that were held up end together.
+    const now = performance.now.bind(performance);
+    vi.spyOn(performance, 'now').mockImplementation(() => now() + seconds * 1000);
+    await calls(10 * seconds, 'db');
+    await during(1, () => calls(10, 'db'));
+
+    const { rate, frames } = await row('db', ['db']);
+    expect(rate).toBeCloseTo(10, 0);
+    expect(frames.map(({ answered }) => answered)).toEqual(times(13 + seconds, () => 10));
+  });
+
+  it('leaves out the idle time before the calls, and falls to nothing after them', async () => {
+    const { view, row, call, calls, during } = await start();
+    await view();
+    await call('db');
+    await advance(47_000);
+    await during(4, () => calls(10, 'db'));
+    expect((await row('db')).rate).toBe(10);
+    await advance(15_000);
+    expect((await row('db')).rate).toBe(0);
+  });
+
+  it.each([
+    [100, 5, 20],
+    [1, 20, 0.05],
+  ])('of %i calls every %i s is their mean', async (count, period, mean) => {
+    const { view, row, calls, during } = await start();
+    await view();
+    await during(64, (second) => second % period === 0 && calls(count, 'db'));
+    expect((await row('db')).rate / mean).toBeCloseTo(1.05, 1);
+  });
 });
 
 describe('the rows', () => {
-  it('put trouble first, then what is critical, then go by name', async () => {
-    const { view, call, registry } = await start();
-    await call('a-idle');
-    await view();
-    for (const name of ['b10', 'b9', 'critical', 'z-open', '__proto__']) await call(name);
-    await call('x-failing', fail);
-    await call('y-keys', undefined, { breaker: true, partitionBy: () => 'acme' });
-    await Promise.all(times(200, (index) => call('rare', index ? undefined : fail)));
-    registry.configure('critical', { critical: true });
-    registry.get('z-open').breaker.forceOpen();
-    registry.get('y-keys').partition('acme')!.breaker.forceOpen();
-    await advance(1000);
-
-    const { rows, troubled, health } = await view();
-    expect(rows.map(({ name }) => name).join(' ')).toBe(
-      'z-open y-keys x-failing critical __proto__ b9 b10 rare a-idle',
-    );
-    expect([troubled, health]).toEqual([3, 'degraded']);
-    expect(await view(' B1 ')).toMatchObject({ total: 9, matching: 1, rows: [{ name: 'b10' }], events: [] });
-  });
-
   it('are bounded, as are the histories and the charts, and the filter reaches the rest', async () => {
     const { view, call } = await start();
     await view();
@@ -153,61 +165,41 @@ describe('the rows', () => {
     const { rows, matching } = await view('', ['unknown', ...names.slice(0, 20)]);
     expect([rows.length, matching]).toEqual([250, names.length]);
     expect(rows.filter(({ frames }) => frames)).toHaveLength(7);
-    expect((await view(names.at(-2))).rows[0]?.traffic?.answered).toBe(1);
-    expect((await view(names.at(-1))).rows.map(({ name, traffic }) => [name, traffic])).toEqual([
-      [names.at(-1), undefined],
-    ]);
+    expect((await view(names.at(-2))).rows).toMatchObject([{ rate: 1 }]);
+    expect((await view(names.at(-1))).rows).toMatchObject([{ name: names.at(-1), rate: 0 }]);
   });
 
   it('show a circuit and a limit only where one applies', async () => {
-    const { view, call, registry } = await start();
+    const { view, row, call, registry } = await start();
     const shown = async () => {
       await view('', ['db']);
       await advance(1000);
-      const { state, bulkhead, frames } = (await view('', ['db'])).rows[0]!;
-      return [state, bulkhead, frames?.at(-1)?.limit];
+      const { circuit, bulkhead, frames } = await row('db', ['db']);
+      return [circuit, frames.at(-1).state, bulkhead, frames.at(-1).limit];
     };
     await call('db', undefined, { bulkhead: false });
-    expect(await shown()).toEqual(['none', '', undefined]);
+    expect(await shown()).toEqual(['none', undefined, '', undefined]);
     await call('db', undefined, { breaker: true, bulkhead: { limit: 3 } });
-    expect(await shown()).toEqual(['closed', '0 of 3', 3]);
+    expect(await shown()).toEqual(['closed', 'closed', '0 of 3', 3]);
     registry.configure('db', { bulkhead: false });
-    expect(await shown()).toEqual(['closed', '', undefined]);
+    expect(await shown()).toEqual(['closed', 'closed', '', undefined]);
     registry.configure('db', { mode: 'off' });
-    expect(await shown()).toEqual(['none', '', undefined]);
+    expect(await shown()).toEqual(['none', undefined, '', undefined]);
   });
 
-  it('tell what an observed circuit would do, and why, while counting the real calls once', async () => {
-    const { view, call, registry } = await start();
-    await call('db');
-    registry.configure('db', { mode: 'observe', breaker: { minCalls: 5 } });
-    await view();
-    for (let made = 0; made < 30; made++) await call('db', fail, { breaker: true }).then(() => advance(1));
-    await advance(1000);
-
-    const { rows, events } = await view();
-    expect(rows).toMatchObject([{ tags: ['observing'], traffic: { failed: 30, refused: 0 } }]);
-    expect(rows[0]?.notes.join(' ')).toMatch(
-      /^Calls still go.+calls failed.+Last error.+if enforced: \d+ circuit-open/,
-    );
-    expect(events.map(({ text }) => text)).toContain('Would have refused a call: circuit-open');
-    expect(JSON.stringify(await view())).not.toContain('hunter2');
-  });
-
-  const quiet: any = { name: 'db', breaker: { state: 'closed' }, bulkhead: { active: 1, queued: 2, limit: 9 } };
   const opened = (opened: object) => ({ breaker: { state: 'open', opened } });
-  const lastError = { kind: 'unavailable', name: 'AxiosError', code: 'E_BAD', status: 503, message: 'hunter2' };
+  const failedWith = (lastError: object) =>
+    opened({ by: 'failures', agoMs: 12_000, calls: 20, failures: 14, probeInMs: 2500, lastError });
+  const because = (error: string) => ({
+    notes: [`Opened 12 s ago, after 14 of 20 calls failed. Last error: ${error}. Probes in 3 s.`],
+  });
 
   it.each([
-    [{}, { tags: [], notes: [], bulkhead: '1 of 9, 2 queued', rateLimit: '' }],
-    [
-      opened({ by: 'failures', agoMs: 12_000, calls: 20, failures: 14, lastError, probeInMs: 2500 }),
-      {
-        notes: [
-          'Opened 12 s ago, after 14 of 20 calls failed. Last error: AxiosError E_BAD 503 (unavailable). Probes in 3 s.',
-        ],
-      },
-    ],
+    [{}, { tags: [], notes: [], would: [], bulkhead: '1 of 9, 2 queued', rateLimit: '', level: 'well' }],
+    [failedWith({ kind: 'unavailable', code: 'E_BAD', status: 503 }), because('HTTP 503 Service Unavailable')],
+    [failedWith({ kind: 'refused', name: 'TypeError', code: 'ECONNREFUSED' }), because('connection refused')],
+    [failedWith({ kind: 'unknown', code: 'DEADLINE_EXCEEDED' }), because('no answer within the deadline')],
+    [failedWith({ kind: 'unknown', name: 'PgError', code: '57P01', message: 'x' }), because('failed (PgError 57P01)')],
     [opened({ by: 'operator', agoMs: 600_000 }), { notes: ['Forced open 10 min ago.'] }],
     [
       opened({ by: 'fleet', agoMs: 1e7, probeInMs: 0 }),
@@ -215,127 +207,33 @@ describe('the rows', () => {
     ],
     [{ mode: 'off', critical: true, off: ['retry'] }, { tags: ['critical', 'off', 'retry off'] }],
     [
-      { mode: 'enforce', recent: { timeout: 3, 'no-budget': 0 } },
-      { tags: [], notes: ['Last minute: 3 timeout.'] },
-    ],
-    [
-      { mode: 'observe', breaker: { state: 'open' }, recent: { 'circuit-open': 7 } },
-      { tags: ['observing'], notes: ['Calls still go through.', 'Last minute, if enforced: 7 circuit-open.'] },
-    ],
-    [
-      { partitions: { keys: 40, open: 1, halfOpen: 2, active: 5, queued: 1 } },
-      {
-        tags: ['40 keys'],
-        notes: ['Open for 1 key.', 'Half-open for 2 keys.'],
-        bulkhead: '6 in use, 3 queued',
-      },
+      { partitions: { keys: 40, open: 0, halfOpen: 2, active: 5, queued: 1 } },
+      { tags: ['40 keys'], circuit: '2 keys half-open', bulkhead: '6 in use, 3 queued' },
     ],
     [{ rateLimit: { limit: 5, remaining: 0, queued: 2, pausedForMs: 0 } }, { rateLimit: '0 of 5 left, 2 queued' }],
     [{ rateLimit: { learnedRate: 12.34, queued: 0, pausedForMs: 900 } }, { rateLimit: 'learned 12/s, paused 1 s' }],
-  ])('put %j in words', (state, words) => {
-    expect(describeDependency({ ...quiet, ...state }, () => true, [])).toMatchObject(words);
-  });
-
-  it('know of trouble from before the first look', async () => {
-    const { view, call } = await start();
-    await call('a-well');
-    await call('half-open', fail, { breaker: { minCalls: 1, openMs: 10 } });
-    await call('a-paused', () => Promise.reject(httpError(429, { 'retry-after': '9' })), { rateLimit: true });
-    void call('b-late', never, { deadline: 10 });
-    await advance(1000);
-    expect((await view()).rows.map(({ name, troubled }) => `${name} ${troubled}`)).toEqual([
-      'half-open true',
-      'a-paused true',
-      'b-late true',
-      'a-well false',
-    ]);
-  });
-});
-
-describe('the events', () => {
-  it('are kept from boot, and like ones merge until the state changes', async () => {
-    const { view, call, registry } = await start();
-    await call('db');
-    const { breaker } = registry.get('db');
-    for (const calls of [50, 2]) {
-      breaker.forceOpen();
-      await Promise.all(times(calls, () => call('db', fail, { breaker: true })));
-      breaker.reset();
-    }
-    expect((await view()).events.map(({ text, count }) => [text, count])).toEqual([
-      ['Circuit went from open to closed', 1],
-      ['Refused a call: circuit-open', 2],
-      ['Circuit went from closed to open', 1],
-      ['Circuit went from open to closed', 1],
-      ['Refused a call: circuit-open', 50],
-      ['Circuit went from closed to open', 1],
-    ]);
-  });
-
-  it('merge across keys for a minute, and never hold an error’s message', async () => {
-    const { view, call } = await start();
-    const callAs = (key: string) => call('db', fail, { fallback: () => 0, partitionBy: () => key });
-    for (const key of ['a', 'b', 'c']) await callAs(key);
-    await advance(60_000);
-    await callAs('d');
-    expect((await view()).events.map(({ key, otherKeys, count }) => [key, otherKeys, count])).toEqual([
-      ['d', undefined, 1],
-      ['a', true, 3],
-    ]);
-    expect(JSON.stringify(await view('', ['db']))).not.toContain('hunter2');
-  });
-
-  it('are bounded for each dependency, and in dependencies', async () => {
-    const { view, call } = await start();
-    const refuse = (dependency: string, n = 0) => call(dependency, undefined, refusedFor(`reason ${n}`));
-    const kept = async (name: string) => (await view(name)).events.length;
-    await refuse('quiet');
-    await Promise.all(times(100, (n) => refuse('loud', n)));
-    expect([await kept('quiet'), await kept('loud')]).toEqual([1, 20]);
-    await Promise.all(times(999, (index) => refuse(`d${index}`)));
-    expect([await kept('quiet'), await kept('loud')]).toEqual([0, 20]);
-  });
-
-  it('say what was only observed', async () => {
-    const { view, call, registry } = await start();
-    await call('db');
-    registry.configure('db', { mode: 'observe' });
-    void call('db', () => sleep(100), { deadline: { attemptMs: 50 } });
-    await advance(100);
-    await call('db', fail, { retry: { idempotent: true } });
-    registry.get('db').breaker.forceOpen();
-    await call('db', undefined, { breaker: true });
-    expect((await view()).events.map(({ text }) => text)).toEqual([
-      'Would have refused a call: circuit-open',
-      'Would have moved the circuit from closed to open',
-      'Would have retried',
-      'Would have cut work at its attempt deadline of 50 ms',
-    ]);
-  });
-
-  it('come with a note of the calls that wait', async () => {
-    const { view, call } = await start();
-    withCallContext({ wait: true }, () => times(5, () => void call('db', never, { bulkhead: { limit: 1 } })));
-    expect((await view()).rows[0].notes).toEqual(['4 calls waiting.']);
+  ])('put %j in words', async (state, words) => {
+    const { row, call, registry } = await start();
+    await call('db', succeed, { breaker: true, bulkhead: true });
+    const db: any = { ...registry.snapshot().db, bulkhead: { active: 1, queued: 2, limit: 9 }, ...state };
+    vi.spyOn(registry, 'snapshot').mockReturnValue({ db });
+    expect(await row('db')).toMatchObject(words);
   });
 });
 
 it('takes less than 40 KB for a dependency whose frames and events are full', async () => {
-  const { view, call } = await start();
+  const { view, call, during } = await start();
   const names = times(100, (index) => `service-${index}`);
-  async function run(seconds: number) {
-    for (let second = 0; second < seconds; second++) {
-      for (const name of names) void call(name, () => sleep(1.1 ** second));
-      if (second < 25) for (const name of names) void call(name, undefined, refusedFor(`reason ${second}`));
-      await advance(1000);
-    }
-  }
-  await run(3);
+  const act = (second: number) => {
+    for (const name of names) void call(name, () => sleep(1.1 ** second));
+    if (second < 25) for (const name of names) void call(name, undefined, refusedFor(`reason ${second}`));
+  };
+  await during(3, act);
   const before = await collectGarbage();
   await view();
-  await run(65);
+  await during(65, act);
 
   expect(((await collectGarbage()) - before) / names.length).toBeLessThan(40_000);
-  expect((await view('service-7')).rows[0]?.traffic?.trend).toHaveLength(60);
+  expect((await view('service-7')).rows[0].trend.answered).toHaveLength(20);
   expect((await view('service-99')).events).toHaveLength(20);
 });

@@ -1,6 +1,6 @@
-import type { Frame } from '../view.js';
+import { type Frame, FRAME_MS, MAX_FRAMES } from '../view.js';
 import { find, fromTemplate, setText } from './dom.js';
-import { NOTHING } from './format.js';
+import { formatClock, NOTHING } from './format.js';
 import { band, line, setTop } from './shapes.js';
 
 export interface Series {
@@ -8,6 +8,8 @@ export interface Series {
   /** Its classes in the style sheet. */
   tone: string;
   isLine?: boolean;
+  /** The legend leaves it out while no frame has a value. */
+  isOptional?: boolean;
   value(frame: Frame): number | undefined;
 }
 
@@ -19,7 +21,7 @@ export interface ChartSpec {
   series: Series[];
 }
 
-export type DrawChart = (frames: Frame[]) => void;
+export type DrawChart = (frames: Frame[], now: number) => void;
 
 /** Stacked columns, one for each frame, with lines over them. The legend gives each series' latest value. */
 export function addChart(parent: Element, { id, title, series, format }: ChartSpec): DrawChart {
@@ -27,31 +29,42 @@ export function addChart(parent: Element, { id, title, series, format }: ChartSp
   figure.className = id;
   setText(find('h3', figure), title);
   const drawn = series.map((one) => ({ ...one, ...addSeries(figure, one) }));
+  const ticks = [...figure.querySelectorAll('time')];
 
-  return (frames) => {
+  return (frames, now) => {
+    const stepMs = (MAX_FRAMES * FRAME_MS) / (ticks.length - 1);
+    ticks.forEach((tick, index) => setText(tick, formatClock(now - (ticks.length - 1 - index) * stepMs)));
     let floor = frames.map(() => 0);
     let highest = 0;
-    for (const { value, isLine, path, reading } of drawn) {
+    for (const { value, isLine, isOptional, path, key, reading } of drawn) {
       const values = frames.map(value);
       const heights = values.map((each = 0, index) => each + (isLine ? 0 : floor[index]!));
       path.setAttribute('d', isLine ? line(values) : band(floor, heights));
+      key.hidden = isOptional === true && values.every((each) => each === undefined);
       const latest = values.at(-1);
       if (format) setText(reading, latest === undefined ? NOTHING : format(latest));
       if (!isLine) floor = heights;
       highest = Math.max(highest, ...heights);
     }
+    figure.classList.toggle(
+      'unused',
+      drawn.every(({ key }) => key.hidden),
+    );
     const top = format ? roundAbove(highest) : 1;
     setTop(find<SVGElement>('svg', figure), top);
     if (format) setText(find('.scale', figure), format(top));
   };
 }
 
-function addSeries(figure: Element, { label, tone, isLine }: Series): { path: Element; reading: Element } {
-  const key = find('ul', figure).appendChild(fromTemplate('key'));
+function addSeries(
+  figure: Element,
+  { label, tone, isLine }: Series,
+): Record<'key' | 'reading', HTMLElement> & { path: Element } {
+  const key = find('ul', figure).appendChild(fromTemplate('series'));
   const path = find('svg', figure).appendChild(document.createElementNS('http://www.w3.org/2000/svg', 'path'));
   setText(find('span', key), label);
   for (const element of [key, path]) element.setAttribute('class', `${tone} ${isLine ? 'line' : 'fill'}`);
-  return { path, reading: find('b', key) };
+  return { path, key, reading: find('b', key) };
 }
 
 /** A round number above `value`, so that the scale seldom changes. */

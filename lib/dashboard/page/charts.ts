@@ -1,16 +1,31 @@
 import type { Frame, State } from '../view.js';
-import type { ChartSpec } from './chart.js';
-import { formatCount, formatMs } from './format.js';
+import type { ChartSpec, Series } from './chart.js';
+import { formatCount, formatMs, formatRate } from './format.js';
 
-const inState = (state: State) => (frame: Frame) => Number(frame.state === state);
+/** A series of a policy's state, and one in outline for the frames in which that was only observed. */
+function realAndWould(real: Series, wouldLabel: string): Series[] {
+  const when = (observed: boolean): Series['value'] => {
+    return (frame) => (frame.observed === observed ? real.value(frame) : undefined);
+  };
+  return [
+    { ...real, isOptional: true, value: when(false) },
+    { ...real, isOptional: true, value: when(true), label: wouldLabel, tone: `would-${real.tone} outline` },
+  ];
+}
+
+function inState(state: State, tone: string): Series[] {
+  const value = (frame: Frame): number | undefined => frame.state && Number(frame.state === state);
+  return realAndWould({ label: state, tone, value }, `would be ${state}`);
+}
 
 export const CHARTS: ChartSpec[] = [
   {
     id: 'calls',
     title: 'Calls / s',
-    format: formatCount,
+    format: formatRate,
     series: [
       { label: 'answered', tone: 'good', value: (frame) => frame.answered },
+      { label: 'cached', tone: 'sea', isOptional: true, value: (frame) => frame.cached || undefined },
       { label: 'fallback', tone: 'spare', value: (frame) => frame.fallback },
       { label: 'refused', tone: 'wary', value: (frame) => frame.refused },
       { label: 'failed', tone: 'bad', value: (frame) => frame.failed },
@@ -20,11 +35,7 @@ export const CHARTS: ChartSpec[] = [
   {
     id: 'circuit',
     title: 'Circuit',
-    series: [
-      { label: 'closed', tone: 'good', value: inState('closed') },
-      { label: 'half-open', tone: 'wary', value: inState('half-open') },
-      { label: 'open', tone: 'bad', value: inState('open') },
-    ],
+    series: [...inState('closed', 'good'), ...inState('half-open', 'wary'), ...inState('open', 'bad')],
   },
   {
     id: 'latency',
@@ -40,15 +51,15 @@ export const CHARTS: ChartSpec[] = [
     title: 'Bulkhead',
     format: formatCount,
     series: [
-      { label: 'in use', tone: 'sea', value: (frame) => frame.active },
-      { label: 'queued', tone: 'wary', value: (frame) => frame.queued },
-      { label: 'limit', tone: 'ink dashed', isLine: true, value: (frame) => frame.limit },
+      ...realAndWould({ label: 'in use', tone: 'sea', value: (frame) => frame.active }, 'would use'),
+      ...realAndWould({ label: 'queued', tone: 'wary', value: (frame) => frame.queued }, 'would queue'),
+      { label: 'limit', tone: 'ink dashed', isLine: true, isOptional: true, value: (frame) => frame.limit },
     ],
   },
   {
     id: 'budget',
     title: 'Retry budget',
     format: formatCount,
-    series: [{ label: 'retries left', tone: 'sea', value: (frame) => frame.tokens }],
+    series: realAndWould({ label: 'retries left', tone: 'sea', value: (frame) => frame.tokens }, 'would be left'),
   },
 ];

@@ -16,8 +16,8 @@ export function setText(element: Element, text: string): void {
 }
 
 /** Shows a state as a word, and as a colour. */
-export function setBadge(element: HTMLElement, state: string): void {
-  setText(element, state);
+export function setBadge(element: HTMLElement, state: string, text = state): void {
+  setText(element, text);
   element.dataset.state = state;
 }
 
@@ -28,4 +28,21 @@ export function setChildren(parent: Element, children: Element[]): void {
   const focused = document.activeElement;
   parent.replaceChildren(...children);
   if (focused instanceof HTMLElement && parent.contains(focused)) focused.focus({ preventScroll: true });
+}
+
+/** A new element with this text. */
+export function make(tag: string, className: string, text = ''): HTMLElement {
+  return Object.assign(document.createElement(tag), { className, textContent: text });
+}
+
+/** Keeps one view for each item, by its id, and gives them in the items' order. */
+export function reuse<Item, Shown>(
+  known: Map<string, Shown>,
+  items: readonly Item[],
+  idOf: (item: Item) => string,
+  create: (item: Item) => Shown,
+): Shown[] {
+  const ids = new Set(items.map(idOf));
+  for (const id of known.keys()) if (!ids.has(id)) known.delete(id);
+  return items.map((item) => known.get(idOf(item)) ?? known.set(idOf(item), create(item)).get(idOf(item))!);
 }

@@ -1,59 +1,68 @@
-import { FRAME_MS, type View } from '../view.js';
+import { MAX_FILTER_LENGTH, type View } from '../view.js';
+import { CoverageView } from './coverage.js';
 import { find, setBadge, setText } from './dom.js';
-import { showEvents, timeOf } from './events.js';
+import { showEvents } from './events.js';
 import { List } from './list.js';
+import { Notices } from './notices.js';
+import { showOverloads } from './overloads.js';
+import { Poller } from './poller.js';
+import { Replicas } from './replicas.js';
 import { fetchView } from './server.js';
 
-/** Longer than Node keeps an idle connection, so that failing polls cannot keep a closing server open. */
-const RETRY_MS = 7000;
-/** A hidden tab polls only to keep the server recording. */
-const HIDDEN_MS = 60_000;
-const TYPING_MS = 150;
-const POLLS_COMPARED = 10;
+// The reader's choices are kept after the address's `#`, which survives a reload and is sent to no server.
+const saved = new URLSearchParams(location.hash.slice(1));
+const filter = Object.assign(find<HTMLInputElement>('#filter'), {
+  maxLength: MAX_FILTER_LENGTH,
+  value: saved.get('filter') ?? '',
+});
+let replica = saved.get('replica') ?? '';
 
-const filter = find<HTMLInputElement>('#filter');
-const list = new List(() => pollIn(0));
-const instances: string[] = [];
-let timer: number | undefined;
-let turn = 0;
-let updatedAt: number | undefined;
+const poller = new Poller(poll);
+const list = new List(() => poller.soon());
+const notices = new Notices();
+const replicas = new Replicas((id) => {
+  replica = id;
+  onChoice();
+});
 
-/** Replaces the poll that is due or under way, whose answer would be to an older question. */
-function pollIn(ms: number): void {
-  clearTimeout(timer);
-  const mine = ++turn;
-  timer = setTimeout(async () => {
-    const view = await fetchView({ filter: filter.value, open: list.open });
-    if (mine !== turn) return;
-    const isLost = typeof view === 'string';
-    pollIn(document.hidden ? HIDDEN_MS : isLost ? RETRY_MS : FRAME_MS);
-    document.body.classList.toggle('stale', isLost);
-    if (isLost) showLoss(view);
-    else show(view);
-  }, ms);
+function choices(): string {
+  return new URLSearchParams(Object.entries({ filter: filter.value, replica }).filter(([, value]) => value)).toString();
 }
 
-function show(view: View): void {
-  updatedAt = Date.now();
-  instances.push(view.instance);
-  if (instances.length > POLLS_COMPARED) instances.shift();
-  const mixed =
-    'More than one process has answered, each with its own figures. To watch one replica, open it directly.';
-  setText(find('#problem'), new Set(instances).size > 1 ? mixed : '');
-  setText(find('#instance'), view.instance);
+function onChoice(): void {
+  poller.soon();
+  history.replaceState(null, '', `#${choices()}`);
+}
+
+async function poll(): Promise<boolean> {
+  const [question, wanted] = [choices(), replica];
+  const view = await fetchView({ filter: filter.value, open: list.open }, wanted);
+  const isLost = typeof view === 'string';
+  document.body.classList.toggle('stale', isLost);
+  list.hold.keepInPlace(() => (isLost ? showLoss(view) : show(view, question, wanted)));
+  return !isLost;
+}
+
+function show(view: View, question: string, wanted: string): void {
+  const troubles = view.troubled + view.overloads.filter(({ observed }) => !observed).length;
+  document.title = troubles > 0 ? `(${troubles}) Breakwater` : 'Breakwater';
+  setText(find('#problem'), notices.on(view));
   setBadge(find('#health'), view.health);
-  document.title = view.troubled > 0 ? `(${view.troubled}) Breakwater` : 'Breakwater';
-  list.update(view);
+  replicas.update(view, wanted);
+  showOverloads(view);
+  list.update(view, question);
   showEvents(view.events);
 }
 
 function showLoss(reason: string): void {
-  const age = updatedAt === undefined ? '' : ` What you see is from ${timeOf(updatedAt)}.`;
-  setText(find('#problem'), `${reason}${age} This page keeps trying.`);
+  setText(find('#problem'), notices.onLoss(reason));
   setBadge(find('#health'), 'unknown');
   document.title = '(?) Breakwater';
 }
 
-filter.addEventListener('input', () => pollIn(TYPING_MS));
-document.addEventListener('visibilitychange', () => document.hidden || pollIn(0));
-pollIn(0);
+filter.addEventListener('input', onChoice);
+find('#skip').addEventListener('click', () => find('#events-title').focus());
+find('#rows').addEventListener('keydown', ({ key }) => key === 'Escape' && filter.focus());
+document.addEventListener('visibilitychange', () => document.hidden || poller.soon());
+const coverage = new CoverageView();
+void poller.now().then(() => coverage.load());

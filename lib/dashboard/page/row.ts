@@ -1,54 +1,46 @@
-import type { Row, Traffic } from '../view.js';
+import type { Row } from '../view.js';
 import { addChart, type DrawChart } from './chart.js';
 import { CHARTS } from './charts.js';
-import { find, fromTemplate, setBadge, setText } from './dom.js';
-import { formatCount, formatMs, formatRate, NOTHING } from './format.js';
-import { band, setTop } from './shapes.js';
+import { find, fromTemplate, make, setText } from './dom.js';
+import { LineView } from './line.js';
+import { Sublist } from './sublist.js';
 
-/** One dependency's line in the list, which opens to show its charts. */
+/** A score must change by this factor to move its row, so that rows of a kind do not keep trading places. */
+const SLACK = 1.25;
+
+/** One dependency in the list. It opens to show its charts and its replicas, and always shows its keys. */
 export class RowView {
-  readonly element = fromTemplate<HTMLDetailsElement>('row');
+  readonly element = make('div', 'row');
+  readonly details = fromTemplate<HTMLDetailsElement>('row');
+  /** What it is sorted by. */
+  score = 0;
+
+  private readonly line = new LineView();
+  private readonly keys: Sublist;
+  private readonly replicas: Sublist;
+  private readonly more = make('p', 'more');
   private charts: DrawChart[] | undefined = undefined;
 
   constructor(readonly name: string) {
-    this.element.ariaLabel = name;
-    setText(find('.name', this.element), name);
+    this.keys = new Sublist('keys', `Keys of ${name}`);
+    this.replicas = new Sublist('by-replica', `Replicas with ${name}`);
+    this.details.ariaLabel = name;
+    find('summary', this.details).append(this.line.element);
+    find('.charts', this.details).before(this.replicas.element);
+    this.element.append(this.details, this.keys.element, this.more);
   }
 
-  update({ state, troubled, tags, notes, bulkhead, rateLimit, traffic, frames }: Row): void {
+  update(row: Row, now: number, isHeld: boolean): void {
     const { element } = this;
-    element.classList.toggle('troubled', troubled);
-    setBadge(find('.badge', element), state);
-    setText(find('.tags', element), tags.join(' · '));
-    setText(find('.notes', element), notes.join(' '));
-    const calls = traffic ? traffic.answered + traffic.fallback + traffic.refused + traffic.failed : 0;
-    this.setCell('rate', traffic && calls > 0 ? formatRate(calls / traffic.seconds) : NOTHING);
-    for (const group of ['failed', 'refused', 'fallback'] as const) {
-      this.setCell(group, traffic?.[group] ? formatCount(traffic[group]) : NOTHING);
-    }
-    this.setCell('p50', formatMs(traffic?.p50));
-    this.setCell('p99', formatMs(traffic?.p99));
-    this.setCell('bulkhead', bulkhead || NOTHING);
-    this.setCell('quota', rateLimit || NOTHING);
-    this.drawTrend(traffic?.trend ?? []);
+    const { level, score, keys, replicas = [], moreKeys = '', frames } = row;
+    if (level !== element.dataset.level || score > this.score * SLACK || score * SLACK < this.score) this.score = score;
+    element.dataset.level = level;
+    this.line.update(row, now);
+    this.keys.update(keys, now, isHeld);
+    this.replicas.update(replicas, now, isHeld);
+    setText(this.more, moreKeys);
     if (!frames) return;
     this.charts ??= CHARTS.map((chart) => addChart(find('.charts', element), chart));
-    for (const draw of this.charts) draw(frames);
-  }
-
-  private setCell(name: string, text: string): void {
-    const cell = find(`.cell.${name}`, this.element);
-    setText(find('b', cell), text);
-    cell.classList.toggle('nothing', text === NOTHING);
-  }
-
-  private drawTrend(trend: Traffic['trend']): void {
-    const svg = find<SVGElement>('.trend', this.element);
-    const ground = trend.map(() => 0);
-    const answered = trend.map(([count]) => count);
-    const all = trend.map(([count, rest]) => count + rest);
-    setTop(svg, Math.max(1, ...all));
-    find('.good', svg).setAttribute('d', band(ground, answered));
-    find('.bad', svg).setAttribute('d', band(answered, all));
+    for (const draw of this.charts) draw(frames, now);
   }
 }

@@ -12,13 +12,20 @@ export function line(heights: (number | undefined)[]): string {
   return heights.map(step).join('');
 }
 
-export function band(floor: number[], heights: number[]): string {
-  const firstX = MAX_FRAMES - heights.length;
-  const steps = (levels: number[]): string[] =>
-    levels.flatMap((level, index) => [`${firstX + index},${-level}`, `${firstX + index + 1},${-level}`]);
-  return heights.length === 0 ? '' : `M${[...steps(heights), ...steps(floor).reverse()].join(' ')}Z`;
+/** A shape for each run of columns that have any height, since an outline would be drawn around those with none too. */
+export function band(floor: number[], heights: number[], columns = MAX_FRAMES): string {
+  const firstX = columns - heights.length;
+  const runs: number[][] = [];
+  for (const [index, height] of heights.entries()) {
+    if (height === floor[index]) continue;
+    if (runs.at(-1)?.at(-1) === index - 1) runs.at(-1)!.push(index);
+    else runs.push([index]);
+  }
+  const steps = (run: number[], levels: number[]): string[] =>
+    run.flatMap((index) => [firstX + index, firstX + index + 1].map((x) => `${x},${-levels[index]!}`));
+  return runs.map((run) => `M${[...steps(run, heights), ...steps(run, floor).reverse()].join(' ')}Z`).join('');
 }
 
-export function setTop(svg: SVGElement, top: number): void {
-  svg.setAttribute('viewBox', `0 ${-top} ${MAX_FRAMES} ${top}`);
+export function setTop(svg: SVGElement, top: number, columns = MAX_FRAMES): void {
+  svg.setAttribute('viewBox', `0 ${-top} ${columns} ${top}`);
 }

@@ -1,5 +1,5 @@
-import { clamp } from '../support/clamp.js';
-import type { Latency } from './view.js';
+import { clamp } from '../../support/clamp.js';
+import type { Latency } from '../view.js';
 
 const LEAST_MS = 0.1;
 /** A bucket is 9% wide, so its middle is within 5% of anything in it. */
@@ -21,6 +21,21 @@ export class Histogram {
     if (other.total === 0) return this;
     for (let bucket = 0; bucket < BUCKETS; bucket++) this.counts[bucket]! += other.counts[bucket]!;
     this.total += other.total;
+    return this;
+  }
+
+  /** Each bucket that is not empty, and then its count. */
+  toBuckets(): number[] {
+    const buckets: number[] = [];
+    this.counts.forEach((count, bucket) => count > 0 && buckets.push(bucket, count));
+    return buckets;
+  }
+
+  addBuckets(buckets: readonly number[]): this {
+    for (let at = 0; at < buckets.length; at += 2) {
+      this.counts[buckets[at]!]! += buckets[at + 1]!;
+      this.total += buckets[at + 1]!;
+    }
     return this;
   }
 

@@ -1,4 +1,4 @@
-import type { DependencySnapshot } from '../registry/policy-types.js';
+import type { DependencySnapshot } from '../../registry/policy-types.js';
 
 /** The bulkhead's load, with that of all the partitions. */
 export function slotsOf({ bulkhead, partitions }: DependencySnapshot): { active: number; queued: number } {
