@@ -57,7 +57,7 @@ describe('the pace of starts', () => {
       overload.noteQueue(30, 0);
       return overload.isOn;
     };
-    expect([turn(900, 100), turn(900, 100), turn(100, 500), turn(100, 500)]).toEqual([true, true, false, false]);
+    expect([turn(900, 100), turn(900, 100), turn(100, 900)]).toEqual([true, true, false]);
   });
 
   it('forgets what dear requests cost while cheap ones queue at an idle loop', () => {

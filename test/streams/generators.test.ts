@@ -222,6 +222,7 @@ it.each(STREAM_STYLES)('answers the pending read of a %s that nothing else refer
 
 it.each(STREAM_STYLES)('answers a second return() of a %s only when its source has closed', async (style) => {
   const { open } = await streamSubject(style, { deadline: 60_000 });
+  fakeClock();
   const closing = deferred();
   const stream = open(async function* () {
     try {
@@ -231,10 +232,10 @@ it.each(STREAM_STYLES)('answers a second return() of a %s only when its source h
     }
   });
   await stream.next();
-  const asked = [stream.return(undefined), stream.return(undefined), stream.next()].map((step) => track(step));
-  await settle();
+  const steps = [stream.return(undefined), stream.return(undefined), stream.next()];
+  const asked = steps.map((step) => track(step));
+  await advance(10);
   expect(asked.map(({ state }) => state)).toEqual(['pending', 'pending', 'pending']);
   closing.resolve();
-  await settle();
-  expect(asked.map(({ value }) => value.done)).toEqual([true, true, true]);
+  expect((await Promise.all(steps)).map(({ done }) => done)).toEqual([true, true, true]);
 });
