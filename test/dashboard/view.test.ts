@@ -103,7 +103,7 @@ describe('traffic', () => {
   it('counts a hit of the cache as neither an answer nor a failure, and a stale value as a fallback', async () => {
     const { view, row, call, calls } = await start();
     await view();
-    const cached = { cache: { key: () => 'tea', ttlMs: 1000, staleMs: 60_000 } };
+    const cached = { operation: 'price', cache: { key: () => 'tea', ttlMs: 1000, staleMs: 60_000 } };
     await call('prices', succeed, cached);
     await calls(198, 'prices', succeed, cached);
     await advance(2000);

@@ -111,7 +111,7 @@ describe.each([
       app.useWebSocketAdapter(new Adapter(app.getHttpServer())),
     );
     registry.get('secret-name').breaker.forceOpen();
-    return connect(url);
+    return Object.assign(await connect(url), { registry });
   }
 
   it('reports an open circuit, from a Promise, an Observable or a guard', async () => {
@@ -128,7 +128,9 @@ describe.each([
   });
 
   it('sends the error’s response, and not its message', async () => {
-    expect(await (await start())('slow')).toEqual({
+    const ask = await start();
+    ask.registry.get('secret-name').breaker.reset();
+    expect(await ask('slow')).toEqual({
       status: 'error',
       statusCode: 504,
       code: 'DEADLINE_EXCEEDED',

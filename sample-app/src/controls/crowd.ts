@@ -7,7 +7,8 @@ import { interval, type Subscription, takeUntil, timer } from 'rxjs';
 /** Twice what the shop can render. */
 const VISIT_EVERY_MS = 5;
 const SALE_MS = 60_000;
-const MAX_SOCKETS = 500;
+/** Node accepts one connection in each turn, and a checkout may need one behind these. */
+const MAX_SOCKETS = 60;
 
 /** Rushes the sale's page over the shop's own socket, for a minute at most. */
 @Injectable()
