@@ -106,11 +106,11 @@ describe.each([
   ['Socket.IO', IoAdapter, socketIoClient],
   ['ws', WsAdapter, wsClient],
 ])('a gateway on %s', (_, Adapter, connect) => {
-  async function start(Gateway = gatewayWith()) {
+  async function start(Gateway = gatewayWith(), { isOpen = true } = {}) {
     const { url, registry } = await serve({ providers: [Gateway, Client] }, {}, 'express', (app) =>
       app.useWebSocketAdapter(new Adapter(app.getHttpServer())),
     );
-    registry.get('secret-name').breaker.forceOpen();
+    if (isOpen) registry.get('secret-name').breaker.forceOpen();
     return connect(url);
   }
 
@@ -128,7 +128,8 @@ describe.each([
   });
 
   it('sends the error’s response, and not its message', async () => {
-    expect(await (await start())('slow')).toEqual({
+    const ask = await start(gatewayWith(), { isOpen: false });
+    expect(await ask('slow')).toEqual({
       status: 'error',
       statusCode: 504,
       code: 'DEADLINE_EXCEEDED',
