@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
+import { isLeftHanging } from './test/left-hanging.js';
 
 const root = import.meta.dirname;
 
@@ -38,8 +39,7 @@ export default defineConfig({
   test: {
     // The default keeps a core free, which is half of a small machine.
     maxWorkers: '100%',
-    // Tests leave calls hanging with no one waiting on them, and `test/support/app.ts` has `close()` cancel those at once.
-    onUnhandledError: ({ limit }) => limit !== 'the shutdown’s timeout of 0 ms',
+    onUnhandledError: (error) => !isLeftHanging(error),
     // They start in the order of their names, so short files fill the time while the last long one ends.
     projects: [
       project('integration', { include: ['test/**/*.test.ts'], exclude: [...quick, '**/node_modules/**'] }),

@@ -16,6 +16,8 @@ export default {
       'test/{sample-app,sources}/**',
       'test/*/{processes,redis,bullmq}.test.ts',
       'test/clients/{mariadb,postgres,transactions}.test.ts',
+      'test/jobs/deploy.test.ts',
+      'test/unprotected/{brokers,databases}.test.ts',
       'test/otel/alerts.test.ts',
       'test/dashboard/page.test.ts',
       // Each of their tests would take most of a mutant's time.

@@ -2,6 +2,7 @@ import { startTests } from '@vitest/runner';
 import { connect } from 'node:net';
 import { createInterface } from 'node:readline';
 import { inject, TestRunner } from 'vitest';
+import { isLeftHanging } from '../../test/left-hanging.js';
 
 /** Instrumented code reads its switches here, and notes what it reaches. */
 const stryker = (globalThis.__stryker__ ??= {});
@@ -17,7 +18,9 @@ export default class Worker extends TestRunner {
     if (this.#run) return;
     // Vitest's own listeners would report to a run that never ends.
     for (const event of ['uncaughtException', 'unhandledRejection'])
-      process.removeAllListeners(event).on(event, (error) => this.#fail(`${event}: ${error}`));
+      process.removeAllListeners(event).on(event, (error) => {
+        if (!isLeftHanging(error)) this.#fail(`${event}: ${error}`);
+      });
     this.onTaskUpdate = this.onCollectStart = this.onCollected = undefined;
     const socket = connect(inject('socket'));
     socket.write(`${process.pid}\n`);
