@@ -179,3 +179,38 @@ describe.each(PLATFORMS)('another decorator’s wrapper, on %s', (platform) => {
     expect(runs).toEqual([5]);
   });
 });
+
+it('a key is freed when a policy beneath a wrapper refuses its request, even with no driver watched', async () => {
+  const { Orders, runs } = ordersWith([Post(), wrapping((call) => call()), Idempotent(), CircuitBreaker('bank')]);
+  const { url, registry } = await serve({ controllers: [Orders] }, { drivers: false });
+  registry.get('bank').breaker.forceOpen();
+  expect((await post(url)).status).toBe(503);
+  registry.get('bank').breaker.reset();
+  expect(await postWhenFree(url)).toMatchObject({ status: 201, replayed: false });
+  expect(runs).toEqual([5]);
+});
+
+it('a key is kept if a wrapper that the constructor added fails, since that may have done anything', async () => {
+  let entries = 0;
+  @Controller()
+  class Audited extends ordersWith([Post(), Idempotent()]).Orders {
+    constructor() {
+      super();
+      this.create = copyMetadata(this.create, async () => {
+        entries++;
+        throw new BadRequestException();
+      });
+    }
+  }
+  const { url } = await serve({ controllers: [Audited] });
+  await post(url);
+  expect(await postWhenFree(url)).toMatchObject({ status: 400, replayed: true });
+  expect(entries).toBe(1);
+});
+
+it('the method can still be replaced after the boot, as a spy or a tracer does', async () => {
+  const { Orders } = ordersWith([Post(), Idempotent()]);
+  await boot({ controllers: [Orders] });
+  const descriptor = Object.getOwnPropertyDescriptor(Orders.prototype, 'create');
+  expect(descriptor).toMatchObject({ writable: true, configurable: true });
+});

@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { Body, Controller, GatewayTimeoutException, Post, Res } from '@nestjs/common';
-import { Fallback, Idempotent } from 'nestjs-breakwater';
+import { Fallback, Idempotent, MemoryStore } from 'nestjs-breakwater';
 import { concatMap, firstValueFrom, mergeWith, NEVER, Observable, Subject } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { serve } from '../support/app.js';
 import { advance, deferred, fakeClock } from '../support/time.js';
-import { NOT_KEPT, post, postWhenFree } from './support.js';
+import { NOT_KEPT, payments, post, postWhenFree } from './support.js';
 
 const VALUE = { status: 201, text: 'value', replayed: true };
 const replayed = (status: number) => ({ status, replayed: true });
@@ -100,5 +100,17 @@ describe('the first request with a key', () => {
     ['fallback', 'throw', {}, replayed(500)],
   ])('to the %s handler, after "%s", is not run again, case %#', async (path, script, options, repeat) => {
     expect(await repeatAfter(path, script, options)).toMatchObject({ ...repeat, runs: 1 });
+  });
+
+  it('is told the limit if its key is too long', async () => {
+    const { url } = await payments(new MemoryStore());
+    const { status, json } = await post(url, { key: 'k'.repeat(256) });
+    expect([status, json.message]).toEqual([400, expect.stringContaining('1 to 255 characters')]);
+  });
+
+  it('is answered with no wait once its handler has returned', async () => {
+    const { url } = await payments(new MemoryStore());
+    fakeClock();
+    expect(await post(url)).toMatchObject({ status: 201, json: { run: 1 } });
   });
 });

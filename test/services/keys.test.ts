@@ -3,7 +3,7 @@ import { CircuitBreaker, currentCall, Dependency, outboundHeaders, Retry, withCa
 import { describe, expect, it } from 'vitest';
 import { boot, bootService } from '../support/app.js';
 import { refused } from '../support/errors.js';
-import { fakeClock, settle } from '../support/time.js';
+import { fakeClock, settle, sleep } from '../support/time.js';
 
 const key = (url = 'http://bank/charges', method = 'POST') => outboundHeaders({ method, url })['idempotency-key']!;
 
@@ -99,6 +99,13 @@ describe('the Idempotency-Key header', () => {
     expect(await (await setUp()).plain()).toBeUndefined();
   });
 
+  it('is absent in code that is left over from a job that succeeded', async () => {
+    const service = await setUp();
+    const job = async () => ({ leftover: sleep(10).then(() => service.plain()) });
+    const { leftover } = await withCallContext({ idempotencyKey: 'job' }, job);
+    expect(await settle(leftover)).toEqual({ state: 'resolved', value: undefined });
+  });
+
   it('differs for each nested call that inherits the key', async () => {
     const service = await setUp();
     const keys = await service.charge('a', async () => [key(), await service.plain(), await service.plain()]);
@@ -131,6 +138,13 @@ describe('a generated key', () => {
     const [first, ...later] = await perAttempt(service.idempotentOuter.bind(service), twice);
     expect(first[0]).not.toBe(first[1]);
     expect(later).toEqual([first, first]);
+  });
+
+  it('lets an outer call be repeated that makes one call of each of two methods', async () => {
+    const service = await setUp();
+    const both = async () => [await service.generated(), await service.plain()];
+    const [first, ...repeats] = await perAttempt((work) => service.outer(work), both);
+    expect(repeats).toEqual([first, first]);
   });
 
   it('is the same on each delivery of a job that has a key', async () => {
