@@ -1,4 +1,4 @@
-import { breakwaterFetch, Deadline, Dependency, Retry } from 'nestjs-breakwater';
+import { breakwaterFetch, currentCall, Deadline, Dependency, Retry } from 'nestjs-breakwater';
 import { type Fault, injectFault, registryOf, withPolicies } from 'nestjs-breakwater/testing';
 import { concat, defer, isObservable, lastValueFrom, type Observable, of, toArray } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
@@ -94,6 +94,16 @@ describe('a lost reply', () => {
     const real = await run(await startServer(reset, answer(200)));
     expect(await run(await startServer(answer(200)), { lostReply: true, times: 1 })).toEqual(real);
     expect(real[0]).toBe(requests);
+  });
+
+  it.each([
+    ['is retried after sendWithKey', () => currentCall()!.sendWithKey(async () => 'sent'), 2],
+    ['is not retried if the key was never sent', () => 'sent', 1],
+  ])('%s', async (_, send, runs) => {
+    const write = vi.fn(send);
+    const { service } = subject(write, { lostReply: true, times: 1 }, { idempotencyKey: true });
+    await service.promise().catch(() => undefined);
+    expect(write).toHaveBeenCalledTimes(runs);
   });
 
   it('can be late, and be another error', async () => {

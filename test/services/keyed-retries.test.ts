@@ -1,6 +1,7 @@
 import { breakwaterFetch, currentCall, withCallContext } from 'nestjs-breakwater';
 import { lastValueFrom, throwError } from 'rxjs';
 import { expect, it } from 'vitest';
+import { Slot } from '../../lib/effects/keys/slots.js';
 import { refused } from '../support/errors.js';
 import { ourLogs } from '../support/logs.js';
 import { answer, startServer } from '../support/server.js';
@@ -45,4 +46,39 @@ it('an idempotent method may change its payload under a key that it inherits', a
   const post = () => breakwaterFetch(url, { method: 'POST', body: `try ${hits.length + 1}` });
   await withCallContext({ idempotencyKey: 'job' }, () => call(post));
   expect(hits.map(({ body }) => body)).toEqual(['try 1', 'try 2']);
+});
+
+it.each([
+  ['answers if the request that sendWithKey made was turned away', true, 'default'],
+  ['does not answer if only an earlier request was', false, 'failed'],
+])('after an error that says nothing, the fallback %s', async (_, isInside, result) => {
+  const { url } = await startServer(answer(429));
+  const { call } = await liveSubject('promise', {
+    retry: { attempts: 1, idempotencyKey: () => 'order-1' },
+    fallback: () => 'default',
+  });
+  const work = async () => {
+    if (!isInside) await fetch(url);
+    await currentCall()!.sendWithKey(async () => {
+      if (isInside) await fetch(url, { method: 'POST' });
+      throw new Error('says nothing');
+    });
+  };
+  expect(await call(work).catch(() => 'failed')).toBe(result);
+});
+
+it.each([
+  ['in doubt', 'unknown', 'other', false],
+  ['in doubt', 'unknown', 'same', true],
+  ['refused', 'refused', 'other', true],
+])('a request that brings the key of a write %s (%s) with %s content keeps it: %s', (_, kind, identity, keeps) => {
+  const slot = new Slot('key', 'POST /charges', 'same', { kind } as any);
+  expect(slot.claim({ isReadable: true, identity } as any)).toBe(keeps);
+});
+
+it('a request loses its key once an equal write has been given it', () => {
+  const slot = Object.assign(new Slot('key', 'POST /charges', 'same', { kind: 'refused' }), { displaced: 1 });
+  slot.take();
+  const claim = () => slot.claim({ isReadable: true, identity: 'same' } as any);
+  expect([claim(), claim()]).toEqual([false, true]);
 });

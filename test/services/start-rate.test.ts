@@ -15,7 +15,7 @@ function play({ load, workMs = 2, jobMs = (_turn: number, _now: number): number 
     const idleMs = busyMs > 0 ? 0 : 1;
     now += busyMs + idleMs;
     seen.served += finished;
-    rate.note({ busyMs, idleMs, otherMs, finished }, queued > finished);
+    rate.note({ busyMs, idleMs, otherMs, finished }, queued > finished && overload.hasTimeToSpare);
     overload.noteTurn({ busyMs, idleMs, otherMs, finished });
     overload.noteQueue(queued - finished, now);
     if (overload.isOn) seen.overloadedAt = Math.min(seen.overloadedAt, now);

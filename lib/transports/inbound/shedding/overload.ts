@@ -24,13 +24,17 @@ export class Overload {
   /** By rank. */
   private readonly startedAt = PRIORITIES.map(() => -Infinity);
 
+  get hasTimeToSpare(): boolean {
+    return this.idleShare > IDLE_SHARE;
+  }
+
   noteTurn({ busyMs, idleMs }: Turn): void {
     this.idleShare = 1 - (1 - this.idleShare) * Math.exp(-idleMs / PATIENCE_MS);
     this.idleShare *= Math.exp(-busyMs / PATIENCE_MS);
   }
 
   noteQueue(size: number, now: number): void {
-    if (this.idleShare > IDLE_SHARE) {
+    if (this.hasTimeToSpare) {
       this.isOn = false;
       this.checkedSize = 0;
     } else if (this.isOn) this.isOn = now - this.shedAt < PATIENCE_MS;

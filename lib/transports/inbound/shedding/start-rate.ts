@@ -39,12 +39,12 @@ export class StartRate {
     this.started++;
   }
 
-  note({ busyMs, idleMs, otherMs, finished }: Turn, hasQueue: boolean): void {
+  note({ busyMs, idleMs, otherMs, finished }: Turn, queuesInVain: boolean): void {
     const requestsMs = Math.max(0, busyMs - otherMs);
     const kept = Math.exp(-requestsMs / MEMORY_MS);
     this.spentMs = (this.spentMs + requestsMs) * kept;
-    // Idling while requests queue shows that they have become cheaper.
-    if (hasQueue) this.spentMs *= Math.exp(-idleMs / IDLE_MEMORY_MS);
+    // Requests that queue at a loop with time to spare have become cheaper.
+    if (queuesInVain) this.spentMs *= Math.exp(-idleMs / IDLE_MEMORY_MS);
     this.started *= kept;
     this.finished = (this.finished + finished) * kept;
     const jobMs = otherMs > TURN_MS / SHARE_BESIDE_JOB ? otherMs : 0;
