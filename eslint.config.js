@@ -5,8 +5,11 @@ import ts from 'typescript-eslint';
 /** Algorithms, tables and stored formats, which need no application. Tests reach the rest as users do. */
 const PURE_MODULES = [
   'classify/(classify|headers|retry-after)',
+  'core/wait-queue',
   'dashboard/recording/histogram',
+  'effects/keys/slots',
   'idempotency/(body-hash|caller|credentials|describe-user|digest|format-1|multipart-hash|payload)',
+  'policies/bulkhead/bulkhead',
   'policies/rate-limit/(sliding-window|learning/quota-headers)',
   'policies/retry/backoff',
   'support/outcome-window',

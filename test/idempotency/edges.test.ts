@@ -1,14 +1,11 @@
 import { breakwaterFetch, markWrite, MemoryStore } from 'nestjs-breakwater';
 import { expect, it, vi } from 'vitest';
-import { Entry } from '../../lib/effects/log.js';
 import { digest } from '../../lib/idempotency/digest.js';
-import { HandlerScope } from '../../lib/idempotency/handler-scope.js';
 import { payloadOf } from '../../lib/idempotency/payload.js';
-import { RecordKeeper } from '../../lib/idempotency/record-keeper.js';
 import { connectionReset } from '../support/errors.js';
 import { ourLogs } from '../support/logs.js';
 import { answer, startServer } from '../support/server.js';
-import { advance, deferred, fakeClock, sleep, track } from '../support/time.js';
+import { deferred, sleep } from '../support/time.js';
 import { payments, post, postWhenFree, sha256 } from './support.js';
 
 const refusingServer = async () => (await startServer(answer(429))).url;
@@ -42,27 +39,16 @@ it('a key that is taken back after a late write has an unknown outcome', async (
   expect(state.runs).toBe(1);
 });
 
-it.each([
-  ['for a moment after its last work', 15, 30],
-  ['for a second at most', 60_000, 1000],
-])('a failed handler is waited for %s', async (_, workMs, quietAtMs) => {
-  fakeClock();
-  const [scope, then] = [new HandlerScope(undefined), vi.fn()];
-  scope.open(undefined);
-  const work = new Entry(scope, { write: false, action: 'GET', target: 'stock' }).begin();
-  setTimeout(() => work.end('done'), workMs);
-  scope.whenQuiet(then);
-  await advance(quietAtMs - 1);
-  expect(then).not.toHaveBeenCalled();
-  await advance(1);
-  expect(then).toHaveBeenCalledOnce();
-});
-
-it('a shutdown does not wait for a shared store if no record is open', async () => {
-  fakeClock();
-  const stopping = track(new RecordKeeper({ server: { rest: () => undefined } } as any).stop(5000));
-  await advance();
-  expect(stopping.state).toBe('resolved');
+it('a refused handler with a branch that hangs is answered, and does not run again', async () => {
+  const [origin, silent] = [await refusingServer(), await startServer(() => undefined)];
+  const { url, state } = await payments(new MemoryStore(), async () => {
+    fetch(silent.url).catch(() => undefined);
+    await breakwaterFetch(origin);
+    throw new Error('says nothing');
+  });
+  expect((await post(url)).status).toBe(500);
+  await postWhenFree(url);
+  expect(state.runs).toBe(1);
 });
 
 it('a stored fingerprint holds the hash of an uploaded file in hex', async () => {

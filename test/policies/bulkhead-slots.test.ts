@@ -1,10 +1,13 @@
 import { expect, it } from 'vitest';
 import { Waiter } from '../../lib/core/wait-queue.js';
 import { Bulkhead } from '../../lib/policies/bulkhead/bulkhead.js';
-import { systemClock } from '../../lib/support/clock.js';
 
 const bulkheadOf = (queue = 0) =>
-  new Bulkhead({ limit: 1, queue, stallAfter: 0, minLimit: 1, maxLimit: 1 } as any, systemClock, () => undefined);
+  new Bulkhead(
+    { limit: 1, queue, stallAfter: 0, minLimit: 1, maxLimit: 1 } as any,
+    { now: () => 0 } as any,
+    () => undefined,
+  );
 
 it('takes back only a slot of its own that a borrower has kept from the pool', () => {
   const [bulkhead, other] = [bulkheadOf(), bulkheadOf()];
