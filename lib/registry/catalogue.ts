@@ -56,10 +56,12 @@ export interface Reporter extends PolicyTelemetry {
   readonly policy?: PolicySpec;
 }
 
+const BUILT_IN: readonly Reporter[] = [ENGINE, shedTelemetry, ...POLICIES.map(reporterOf)];
+
 /** What the policies of one application report, with the `type`s that their events have on the registry's stream. */
 export class Catalogue {
   /** Replaced, never changed, so that a reader can tell by identity when a policy has been added. */
-  reporters: readonly Reporter[] = [ENGINE, shedTelemetry, ...POLICIES.map(reporterOf)];
+  reporters: readonly Reporter[] = BUILT_IN;
 
   private incidents = incidentsOf(this.reporters);
 
@@ -67,7 +69,7 @@ export class Catalogue {
   add(policy: PolicySpec): void {
     if (this.reporters.some((reporter) => reporter.policy === policy)) return;
     const others = this.reporters.filter((reporter) => reporter.policy?.name !== policy.name);
-    if (others.length > POLICIES.length + 1 + MAX_CUSTOM_POLICIES) {
+    if (others.length >= BUILT_IN.length + MAX_CUSTOM_POLICIES) {
       throw new BreakwaterConfigError(
         `Policy ${JSON.stringify(policy.name)}`,
         `there are ${MAX_CUSTOM_POLICIES} policies of your own already. Define each once, and give it options.`,

@@ -81,7 +81,7 @@ export function planMethod(
   running: ShadowPlan['running'],
 ): MethodPlan {
   const mode = modeOf(layers);
-  const policies = [...POLICIES, ...(method.custom ?? [])].sort((one, other) => one.order - other.order);
+  const policies = availableTo(method);
   const declared = { ...declarationOf(policies, method), isStream: method.isStream };
   const asked = policiesOf(method);
   const stageOf = (
@@ -120,6 +120,11 @@ export function planMethod(
     rules: { ...layers.defaults.rules, ...method.rules, ...layers.overrides.rules },
     partitionBy: layers.overrides.partitionBy ?? method.partitionBy ?? layers.defaults.partitionBy,
   };
+}
+
+/** The built-in policies and the method's own, outermost first. */
+export function availableTo({ custom = [] }: MethodPolicies): PolicySpec[] {
+  return [...POLICIES, ...custom].sort((one, other) => one.order - other.order);
 }
 
 /** Those that a method asked for, and those that they bring along. */

@@ -1,10 +1,9 @@
 import { z } from 'zod';
 import type { PolicySpec } from '../core/policy.js';
-import { isOn, type MethodSpec, policiesOf, resolve } from './dependency-settings.js';
+import { availableTo, isOn, policiesOf, resolve } from './dependency-settings.js';
 import type { DependencyState } from './dependency.js';
 import type { GivenDependency } from './dependency.options.js';
 import type { Mode } from './mode.js';
-import { POLICIES } from './policies.js';
 
 /** Where an option's value comes from, lowest precedence first. `decorator` stands for the options of an `execute` too. */
 export type OptionSource =
@@ -30,21 +29,20 @@ export function describeMethods(dependency: DependencyState): MethodDescription[
   const { name, mode, layers, methods, operations } = dependency;
   return [...methods, ...operations.values()].map((method) => {
     const asked = policiesOf(method);
-    const policies = [...POLICIES, ...(method.custom ?? [])]
+    const policies = availableTo(method)
       .filter((policy) => asked[policy.name] && isOn(policy, layers))
-      .sort((one, other) => one.order - other.order)
-      .map((policy) => [policy.name, describeOptions(policy, method, dependency)]);
+      .map((policy) => [policy.name, describeOptions(policy, asked[policy.name] ?? {}, method.place, dependency)]);
     return { method: method.label, dependency: name, mode, policies: Object.fromEntries(policies) };
   });
 }
 
 function describeOptions(
   policy: PolicySpec,
-  method: MethodSpec,
+  own: object,
+  place: string,
   { layers, configuration }: DependencyState,
 ): Record<string, OptionDescription> {
   const { name } = policy;
-  const own = policiesOf(method)[name] ?? {};
   const of = (given: GivenDependency | undefined): object | undefined => given?.policies?.[name];
   const sources: [OptionSource, object | undefined][] = [
     ['configure', of(configuration.changes)],
@@ -54,7 +52,7 @@ function describeOptions(
     ['another method', layers.declared[name]],
     ['defaults', of(layers.defaults)],
   ];
-  const options = Object.entries(resolve(policy, layers, own, method.place))
+  const options = Object.entries(resolve(policy, layers, own, place))
     .filter(([option, value]) => value !== undefined && isOption(policy, option))
     .map(([option, value]) => {
       const [from = 'built-in'] = sources.find(([, layer]) => layer && Object.hasOwn(layer, option)) ?? [];

@@ -130,7 +130,8 @@ export class InboundGate {
     if (!choose) return undefined;
     const ask = (): PriorityLevel | undefined => {
       const chosen = choose(request);
-      if (!chosen || toPriority(chosen)) return toPriority(chosen);
+      const level = toPriority(chosen);
+      if (!chosen || level) return level;
       throw new TypeError(`It must return one of ${PRIORITIES.join(', ')}, or nothing.`);
     };
     return runCallback('inbound.priority', ask, choose);

@@ -162,8 +162,10 @@ export class Shedder {
     this.firstStartAt = Infinity;
     if (turn.busyMs > TROUBLING_MS || this.backlog(now) >= LEAST_QUEUE || overload.isOn) this.troubleAt = now;
     const isTroubled = now - this.troubleAt < PATIENCE_MS;
-    if (meter.isAttributing) this.rate.note(turn, queue.size > 0 && overload.hasTimeToSpare);
-    if (meter.isAttributing) overload.noteTurn(turn);
+    if (meter.isAttributing) {
+      this.rate.note(turn, queue.size > 0 && overload.hasTimeToSpare);
+      overload.noteTurn(turn);
+    }
     if (isTroubled !== meter.isAttributing) {
       this.rate = new StartRate();
       this.overload = new Overload();
