@@ -1,5 +1,6 @@
+import { stopProcess } from '../support/processes.js';
 import { programAt } from '../support/program.js';
-import { startRedis, stopProcess } from '../support/redis.js';
+import { startRedis } from '../support/redis.js';
 import { type Reply, startServer } from '../support/server.js';
 import { times } from '../support/time.js';
 

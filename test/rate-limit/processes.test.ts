@@ -6,7 +6,8 @@ import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { afterTest } from '../support/cleanup.js';
-import { hasRedis, startRedis, stopProcess, until } from '../support/redis.js';
+import { stopProcess } from '../support/processes.js';
+import { hasRedis, startRedis, until } from '../support/redis.js';
 import { sleep, times } from '../support/time.js';
 import { peakIn } from './peak.js';
 

@@ -4,8 +4,8 @@ import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll } from 'vitest';
+import { stopProcess } from './processes.js';
 import { isOnPath } from './programs.js';
-import { stopProcess } from './redis.js';
 import { freePort } from './server.js';
 
 // Debian's rabbitmq-server on the PATH only starts the system's own node.
@@ -39,8 +39,8 @@ function useBroker(start: (launch: Launch, dir: string) => Promise<unknown>) {
     server.port = Number(await start(launch, dir));
   }, 180_000);
   afterAll(async () => {
-    await Promise.all(children.map(stopProcess));
-    rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
+    await Promise.all(children.map((child) => stopProcess(child)));
+    rmSync(dir, { recursive: true, force: true });
   });
   return server;
 }

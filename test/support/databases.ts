@@ -4,8 +4,9 @@ import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll } from 'vitest';
+import { stopProcess } from './processes.js';
 import { hasProgram } from './programs.js';
-import { stopProcess, until } from './redis.js';
+import { until } from './redis.js';
 import { freePort } from './server.js';
 
 // Debian keeps PostgreSQL's programs, and MariaDB's server, off an ordinary user's PATH.
@@ -48,8 +49,7 @@ function useServer(init: (dir: string) => Command, run: (dir: string, port: numb
   }, 120_000);
   afterAll(async () => {
     // PostgreSQL's immediate shutdown, which also ends its children and frees its shared memory.
-    if (child?.spawnfile === 'postgres' && child.kill('SIGQUIT')) await new Promise((done) => child.on('exit', done));
-    if (child) await stopProcess(child);
+    if (child) await stopProcess(child, child.spawnfile === 'postgres' ? 'SIGQUIT' : 'SIGKILL');
     rmSync(dir, { recursive: true, force: true });
   });
   return server;

@@ -1,7 +1,7 @@
 import { fork } from 'node:child_process';
 import { buildProgram } from './build.js';
 import { afterTest } from './cleanup.js';
-import { stopProcess } from './redis.js';
+import { stopProcess } from './processes.js';
 
 /** A program that tests run as processes. Give `build` to `beforeAll`. Each process ends with its test. */
 export function programAt(source: string) {

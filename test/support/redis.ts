@@ -1,11 +1,11 @@
 import { type ChildProcess, spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import { expect, vi } from 'vitest';
 import { afterTest } from './cleanup.js';
+import { stopProcess } from './processes.js';
 import { hasProgram } from './programs.js';
 import { freePort } from './server.js';
 
@@ -14,12 +14,6 @@ export const hasRedis = hasProgram('redis-server');
 
 /** Waits for a condition for as long as a loaded machine may need. */
 export const until = <T>(check: () => T | Promise<T>) => vi.waitFor(check, { timeout: 20_000, interval: 20 });
-
-export async function stopProcess(child: ChildProcess) {
-  if (child.exitCode !== null || child.signalCode !== null) return;
-  child.kill('SIGKILL');
-  await once(child, 'exit');
-}
 
 /** A real server on a free loopback port, for one test. It keeps nothing on disk, so it restarts empty. */
 export const startRedis = (...flags: string[]) => startProcess(flags);
