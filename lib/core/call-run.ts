@@ -122,6 +122,7 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
       run.states = run.first = undefined;
       run.callable.prepare(run);
       const { isEnforced, runtime } = call.method;
+      runtime.pacing.noteStart(call);
       if (isEnforced) runtime.running.add(run);
       else runtime.running.onUnenforced?.(run);
       call.starting = true;

@@ -26,11 +26,21 @@ interface Refused {
  */
 export class Pacing {
   private readonly callers = new WeakMap<object, Refused>();
+  /** Outside every request and context, a call is known to follow a refusal only if it starts in the same turn. */
+  private readonly followers = new WeakSet<Call>();
+  private isJustHeard = false;
+
+  /** It may queue before it is refused, and the turn is over by then. */
+  noteStart(call: Call): void {
+    if (this.isJustHeard) this.followers.add(call);
+  }
 
   /** Whether this refusal should take as long as the call would have. */
   isLooping(call: Call): boolean {
     const refused = this.callers.get(call.enclosing ?? this);
-    return refused !== undefined && call.startedAt <= refused.followsUntil && ++refused.comebacks > QUICK_REFUSALS;
+    if (!refused) return false;
+    const follows = call.enclosing ? call.startedAt <= refused.followsUntil : this.followers.has(call);
+    return follows && ++refused.comebacks > QUICK_REFUSALS;
   }
 
   /** The call's caller is being given a refusal. */
@@ -43,8 +53,9 @@ export class Pacing {
     const followsUntil = call.now() + paceMs;
     void Promise.resolve().then(() => {
       Object.assign(refused, { followsUntil, isUnheard: false });
-      // Outside every request and context, only calls in one turn of the event loop are known to follow each other.
-      if (caller === this) nextTick(() => (refused.followsUntil = -Infinity));
+      if (caller !== this) return;
+      this.isJustHeard = true;
+      nextTick(() => (this.isJustHeard = false));
     });
   }
 }

@@ -147,7 +147,7 @@ describe('the limit', () => {
     await offer(200, 23, taking(200));
     await offer(200, 5, hang);
     expect(peak.active).toBeLessThanOrEqual(3 * 41);
-    expect(bulkhead.limit).toBeLessThanOrEqual(15);
+    expect(bulkhead.limit).toBeLessThanOrEqual(20);
     expect(bulkhead.limitReason).toBe('timeouts');
     await offer(200, 2, taking(200));
     expect(failed(await offer(200, 1, taking(200)))).toBe(0);
@@ -158,7 +158,7 @@ describe('the limit', () => {
     const { call, offer, bulkhead } = await adaptive({ deadline: 1000 });
     await offer(50, 6, hang);
     await advance(11_000);
-    expect(bulkhead.limit).toBeLessThan(10);
+    expect(bulkhead.limit).toBeLessThan(20);
     const burst = times(20, () => track(call(taking(600))));
     expect(bulkhead).toMatchObject({ active: 20, limit: 25, limitReason: 'recovered' });
     await advance(1000);
@@ -206,7 +206,7 @@ describe('the limit', () => {
     });
     await offer(200, 2, taking(300));
     await offer(200, 4, hang);
-    expect([peak.active, bulkhead.limit]).toEqual([40, 12]);
+    expect([peak.active, bulkhead.limit]).toEqual([40, 19]);
     registry.configure('dep', { bulkhead: { minLimit: 30 } });
     expect(bulkhead.limit).toBe(30);
   });

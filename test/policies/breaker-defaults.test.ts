@@ -93,13 +93,19 @@ describe('a breaker with no numbers', () => {
     expect(await waitMs()).toBe(expected);
   });
 
-  it('waits less for a busy caller, and starts over after closing', async () => {
+  it.each([
+    [2000, 1000],
+    [600, 500],
+    [0, 250],
+  ])('after %d successes, waits %d ms for a busy caller, and starts over after closing', async (successes, ms) => {
     const { repeat, waitMs } = await withBreaker();
-    await repeat(1010, fail);
+    await repeat(successes, succeed);
+    await advance(11_000);
+    await repeat(399 + 10, fail);
     await advance(20_000);
     await repeat(1, fail);
-    expect(await waitMs()).toBe(500);
-    await advance(500);
+    expect(Math.abs((await waitMs()) - ms)).toBeLessThan(10);
+    await advance(ms + 10);
     await repeat(100, succeed);
     await repeat(10, fail, 30);
     expect(await waitMs()).toBe(220);

@@ -99,7 +99,7 @@ describe('retries of an overload', () => {
   const throttled = () => vi.fn(() => Promise.reject(httpError(429)));
 
   it.each([
-    [true, [3, 3, 1]],
+    [true, [3, 1, 1]],
     [{ capacity: 20 }, [3, 3, 3]],
   ])('with the budget %j, are made %j times by calls that they do not help', async (budget, attempts) => {
     const { call } = await subject('promise', { retry: true }, { defaults: { budget } });
@@ -108,13 +108,42 @@ describe('retries of an overload', () => {
     expect(works.map((work) => work.mock.calls.length)).toEqual(attempts);
   });
 
-  it('leave other failures their retries, and come back after some successes', async () => {
+  async function paused() {
     const { call } = await subject('promise', { retry: true });
-    for (const work of times(2, throttled)) await settle(call(work));
-    const [down, later] = [vi.fn(() => Promise.reject(refused())), throttled()];
-    await settle(call(down));
+    const attemptsOf = async (work) => (await settle(call(work)), work.mock.calls.length);
+    await attemptsOf(throttled());
+    return { call, attemptsOf, down: () => vi.fn(() => Promise.reject(refused())) };
+  }
+
+  it('pause the retries of other failures too, until there have been some successes', async () => {
+    const { call, attemptsOf, down } = await paused();
+    expect(await attemptsOf(down())).toBe(1);
     for (const work of times(11, () => () => 'ok')) await call(work);
-    await settle(call(later));
-    expect([down.mock.calls.length, later.mock.calls.length]).toEqual([3, 3]);
+    expect(await attemptsOf(down())).toBe(3);
+  });
+
+  it('pause those of a rare caller for a minute', async () => {
+    const { attemptsOf, down } = await paused();
+    await advance(59_000);
+    expect(await attemptsOf(down())).toBe(1);
+    await advance(2000);
+    expect(await attemptsOf(down())).toBe(3);
+  });
+
+  it.each([
+    [1, 3],
+    [2, 1],
+  ])('after %d in a row and a success, leave a call %d attempts', async (inARow, attempts) => {
+    const { call, attemptsOf, down } = await paused();
+    for (const work of times(inARow, throttled)) expect(await attemptsOf(work)).toBe(1);
+    await call(() => 'ok');
+    expect(await attemptsOf(down())).toBe(attempts);
+  });
+
+  it('never stop the call that made them', async () => {
+    const { call } = await subject('promise', { retry: { attempts: 6 } });
+    const work = throttled();
+    await settle(call(work));
+    expect(work).toHaveBeenCalledTimes(6);
   });
 });

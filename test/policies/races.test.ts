@@ -126,8 +126,8 @@ describe('the wait for a slot, with no maxWaitMs', () => {
     [5000, 9000, undefined, [7000, 'it had waited as long as it could']],
     [100, 9000, 505, [370, 'it had waited as long as it could']],
     [100, 9000, 139, [0, 'no time to wait']],
-    [100, 300, 550, [300, 'its slot came too late to finish in time']],
-    [100, 300, 560, [300, undefined]],
+    [100, 300, 490, [300, 'its slot came too late to finish in time']],
+    [100, 300, 500, [300, undefined]],
   ])('after calls of %i ms, behind one of %i, with %s left', async (usualMs, heldMs, timeoutMs, expected) => {
     const { ended, dep } = await behind(usualMs, heldMs, timeoutMs);
     expect([ended, dep.bulkhead.active, dep.bulkhead.queued]).toEqual([expected, Number(heldMs === 9000), 0]);

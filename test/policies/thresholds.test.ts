@@ -193,11 +193,11 @@ describe('a retry budget', () => {
     const throttled = () => Promise.reject(httpError(429));
     await repeat(3, throttled, 1000);
     const results = [];
-    while (results.length < 250) {
+    while (results.length < 450) {
       results.push((await settle(call(vi.fn(async () => 'ok').mockImplementationOnce(throttled)))).state);
       await advance(2000);
     }
-    expect([results[0], ...new Set(results.slice(200))]).toEqual(['rejected', 'resolved']);
+    expect([results[0], ...new Set(results.slice(400))]).toEqual(['rejected', 'resolved']);
   });
 });
 

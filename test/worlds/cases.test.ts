@@ -123,6 +123,34 @@ describe('a server that queues', () => {
   });
 });
 
+describe('a server with little to spare', () => {
+  it.each([
+    [{ kind: 'quota', limit: 50, windowMs: 1000, window: 'bucket', countsRefused: true, says: 'nothing' }, 20],
+    [{ kind: 'queue', workers: 5 }, 100],
+  ] as const)('is not pushed over by the retries of its errors: %j', async (capacity, latencyMs) => {
+    const faults = [{ kind: 'errors', share: 0.4, fromMs: 5000, toMs: 80_000 }] as const;
+    const methods = [{ ...method(3000, latencyMs, steady(46)), deadline: { ms: 3000, attemptMs: 1000 } }];
+    const score = await scoreOf(world(methods, { capacity, faults, policies: ['retry'], durationMs: 120_000 }));
+    expect(harmOf(score)).toBeLessThan(0.02);
+    expect(harmOf(score.atEnd)).toBeLessThan(0.02);
+  });
+});
+
+describe('a loop whose calls queue for a slot before they are refused', () => {
+  it('does not run through its list', async () => {
+    const methods = [method(2000, 900, { kind: 'loop', items: 3000, workers: 24 })];
+    const faults = [{ kind: 'hung', fromMs: 20_000, toMs: 80_000 }] as const;
+    expect(harmOf(await scoreOf(world(methods, { policies: ['bulkhead'], faults })))).toBeLessThan(0.02);
+  });
+});
+
+describe('an outage that is most of a caller’s life', () => {
+  it.each([5, 10, 15, 20])('is seen to end within a hundredth of its calls, at %d a second', async (perSecond) => {
+    const faults = [{ kind: 'dead', fromMs: 0, toMs: 45_000 }] as const;
+    expect(harmOf(await scoreOf(world([method(500, 20, steady(perSecond))], { faults })))).toBeLessThan(0.01);
+  });
+});
+
 describe('quiet replicas', () => {
   it('add few retries to the load on a dead dependency', async () => {
     const faults = [{ kind: 'dead', fromMs: 0, toMs: 60_000 }] as const;

@@ -6,7 +6,7 @@ import type { CircuitState } from './breaker.events.js';
 import type { BreakerSettings } from './breaker.options.js';
 import { FailureRun, isOverThreshold, MethodRuns } from './opening.js';
 import { type CircuitOpening, Reason } from './reason.js';
-import { afterFailedProbe, hasNoNumbers, type Outage, probePatienceMs, waitMs } from './waiting.js';
+import { afterFailedProbe, hasNoNumbers, type Outage, probePatienceMs, type Traffic, waitMs } from './waiting.js';
 
 interface Closed {
   readonly name: 'closed';
@@ -200,6 +200,10 @@ export class Breaker {
     if (!this.window.hasShape(settings)) this.window = new OutcomeWindow(settings);
   }
 
+  private get traffic(): Traffic {
+    return { inOutage: this.callsInOutage, ever: this.totals.calls + this.totals.asked };
+  }
+
   private close(): void {
     this.reason = undefined;
     this.run.end();
@@ -235,7 +239,7 @@ export class Breaker {
 
   private hasPlaceForProbe(halfOpen: HalfOpen, now: number): boolean {
     // A probe that hangs gives up its place, or the circuit would stay half-open for ever.
-    const patienceMs = probePatienceMs(halfOpen.outage, now, this.settings, this.callsInOutage);
+    const patienceMs = probePatienceMs(halfOpen.outage, now, this.settings, this.traffic);
     for (const probe of halfOpen.running) if (now - probe.startedAt >= patienceMs) halfOpen.running.delete(probe);
     return halfOpen.running.size < Math.max(1, this.settings.probes - halfOpen.successes);
   }
@@ -271,7 +275,7 @@ export class Breaker {
 
   private trip(outage: Outage, now: number): void {
     const jitter = 1 + OPEN_JITTER * this.clock.random();
-    this.become({ name: 'open', until: now + waitMs(outage, now, this.settings, this.callsInOutage) * jitter, outage });
+    this.become({ name: 'open', until: now + waitMs(outage, now, this.settings, this.traffic) * jitter, outage });
   }
 
   private become(state: State): void {

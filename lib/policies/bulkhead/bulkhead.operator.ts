@@ -28,6 +28,7 @@ export const bulkheadStage: PolicyStage<Bulkhead> = {
   run(call): void {
     const { state: bulkhead, kept } = call;
     const load = bulkhead.settings.limit === undefined ? bulkhead.loadOf(call.method) : undefined;
+    bulkhead.asked++;
     let outer = call.enclosing<SlotHolder>()?.watcher.lendable;
     // A call that comes by again must not queue behind a call of its own that still has its slot.
     const regained = kept ? bulkhead.regain(kept as Slot) : undefined;
@@ -178,10 +179,10 @@ class QueuedAttempt extends QueuedCall<Bulkhead> implements Ticket {
 
   /** A call that starts too late to finish only takes the dependency's time from one that could. */
   private affordableWaitMs(): number {
-    const neededMs = this.load?.neededMs ?? 0;
+    const { neededMs = 0, neededLaterMs = 0 } = this.load ?? {};
     const { remainingMs } = this.call;
     if (remainingMs === Infinity) return Math.max(WAIT_WITHOUT_DEADLINE_MS, Math.ceil(neededMs / 1000) * 1000);
-    return roundDown(remainingMs - neededMs);
+    return roundDown(remainingMs - neededLaterMs);
   }
 
   /** How long it waits before it asks to pass the limit. With no deadline and no answer yet, nothing would end a hang. */
@@ -211,7 +212,7 @@ class QueuedAttempt extends QueuedCall<Bulkhead> implements Ticket {
   private start(slot: Slot): void {
     if (slot.released) return;
     const { load, bulkhead, call } = this;
-    if (load && bulkhead.settings.maxWaitMs === undefined && call.remainingMs < load.neededMs)
+    if (load && bulkhead.settings.maxWaitMs === undefined && call.remainingMs < load.baseline.latency.meanMs)
       return this.refuse('its slot came too late to finish in time');
     this.slot = undefined;
     call.proceed(new SlotHolder(slot, load, call));
@@ -225,7 +226,7 @@ class QueuedAttempt extends QueuedCall<Bulkhead> implements Ticket {
       call.refusal(
         'bulkhead-full',
         call.explain(() => new BulkheadFullError(call.dependency), limit),
-        { paceMs: this.load?.neededMs },
+        { paceMs: this.load?.paceMs },
       ),
     );
   }

@@ -20,6 +20,7 @@ const NOTABLE_CHANGE = 0.1;
 export class Bulkhead implements Usage {
   active = 0;
   lastOrder = 0;
+  asked = 0;
   limit: number;
   limitReason: LimitReason | undefined = undefined;
 
@@ -65,8 +66,8 @@ export class Bulkhead implements Usage {
     if (load.record(sample)) this.endHold(load);
     this.scouts.recall();
     this.rule.record(sample, load.baseline, this);
+    this.followLimit();
     if (this.queue.size > 0) this.followDemand(0);
-    else this.followLimit();
   }
 
   /** A lower limit stops no running call and drops no waiting one. What was learnt is kept. */

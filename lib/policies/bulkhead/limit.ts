@@ -13,6 +13,8 @@ export interface Usage {
   readonly demand: number;
   /** The `order` of the slot that was given last. */
   readonly lastOrder: number;
+  /** How many calls have come for a slot. */
+  readonly asked: number;
 }
 
 /** Decides how many slots a bulkhead has. */

@@ -28,11 +28,17 @@ const earner: PolicyWatcher<RetryBudget> = {
   onEmpty: ({ owner, attempt }) => attempt && owner.state.record(false, attempt.startedAt),
 
   onFailure(failure: PolicyFailure, run: PolicyRun<RetryBudget>): PolicyFailure {
+    if (!run.attempt) return failure;
     const verdict = run.verdictOn(failure);
-    if (run.attempt && verdict !== 'neutral') run.owner.state.record(verdict === 'failure', run.attempt.startedAt);
-    else if (run.attempt) run.owner.state.noteAttempt();
+    if (verdict !== 'neutral') run.owner.state.record(verdict === 'failure', run.attempt.startedAt);
+    run.owner.state.futility.noteFailure(failure.outcome);
     return failure;
   },
+};
+
+const standIn: PolicyWatcher<RetryBudget> = {
+  ...earner,
+  onEnd: (failure, { owner, attempt }) => attempt && owner.state.futility.noteRetry(failure?.outcome, owner.now()),
 };
 
 /** Every method of the dependency earns tokens, whether or not it retries. */
@@ -53,7 +59,7 @@ export const budgetPolicy = definePolicy<BudgetSettings, RetryBudget, GivenBudge
     }),
     snapshot: ({ tokens }) => ({ tokens }),
   },
-  stage: () => ({ run: (call) => void call.proceed(earner) }),
+  stage: () => ({ run: (call) => void call.proceed(call.state.futility.takeStandIn() ? standIn : earner) }),
   telemetry: {
     gauges: [
       {

@@ -3,6 +3,7 @@ import { OutcomeWindow, type WindowShape } from '../../support/outcome-window.js
 import type { Outcome } from '../../core/contract.js';
 import type { Clock } from '../../support/clock.js';
 import type { BudgetSettings } from './budget.options.js';
+import { Futility } from './futility.js';
 
 const FAILURE_RATE_WINDOW: WindowShape = { windowMs: 10_000, minCalls: 10 };
 
@@ -16,22 +17,15 @@ const FADE_MS = 10_000;
 /** How often a busy dependency's tokens are faded. Doing so on each success would cost a reading of the clock. */
 const FADE_STEP_MS = 100;
 
-/**
- * Calls that retried an overload in vain, less one for each retry that worked and each twenty successes. At this many,
- * retries only take the place of first attempts, as under a quota that counts refused requests. One is still made after
- * every so many attempts, or a caller whose first attempts never succeed would never retry again.
- */
-const IN_VAIN = { calls: 1.5, forgivenPerSuccess: 0.05, attemptsPerTrial: 100 };
-
 /** Each success pays for one such retry. Busy rows need more than a failing server may get, but not without end. */
 const CONFLICT_COST = 0.1;
 
 /** A dependency's allowance of retries. */
 export class RetryBudget {
+  readonly futility = new Futility();
+
   private balance: number;
   private refilledAt: number;
-  private inVain = 0;
-  private attemptsSinceRetry = 0;
   private window: OutcomeWindow | undefined = undefined;
 
   constructor(
@@ -56,28 +50,16 @@ export class RetryBudget {
 
   record(failed: boolean, startedAt: number): void {
     const { capacity = Infinity, ratio, maxFailureRate } = this.settings;
-    this.attemptsSinceRetry++;
     if (startedAt - this.refilledAt >= FADE_STEP_MS) this.refill();
-    if (!failed && this.inVain > 0) this.inVain = Math.max(0, this.inVain - IN_VAIN.forgivenPerSuccess);
+    if (!failed) this.futility.noteSuccess();
     if (!failed) this.balance = Math.min(capacity, this.balance + ratio);
     if (maxFailureRate === undefined) return;
     (this.window ??= new OutcomeWindow(FAILURE_RATE_WINDOW)).record(failed, this.clock.now());
   }
 
-  /** For an attempt that says nothing of the dependency's health, and so is not given to `record`. */
-  noteAttempt(): void {
-    this.attemptsSinceRetry++;
-  }
-
-  /** For a call's first retry. `outcome` is absent if it succeeded. */
-  noteRetry(outcome: Outcome | undefined): void {
-    if (!outcome || isOverload(outcome)) this.inVain = clamp(this.inVain + (outcome ? 1 : -1), 0, 2 * IN_VAIN.calls);
-  }
-
-  /** Whether a call should not begin to retry after this outcome. Numbers that a user set are kept to. */
-  isInVain(outcome: Outcome): boolean {
-    const isPaused = this.inVain >= IN_VAIN.calls && this.attemptsSinceRetry < IN_VAIN.attemptsPerTrial;
-    return isPaused && this.settings.weighsEvidence && isOverload(outcome);
+  /** Numbers that a user set are kept to. */
+  isInVain({ kind }: Outcome, ownRetries: number): boolean {
+    return this.settings.weighsEvidence && kind !== 'conflict' && this.futility.withholds(ownRetries, this.clock.now());
   }
 
   /** Why a retry after this outcome cannot be paid for, if it cannot. */
@@ -90,7 +72,6 @@ export class RetryBudget {
   /** Pays for one retry, or says why not. */
   spend(outcome: Outcome): 'failure-rate' | 'budget' | undefined {
     const objection = this.objectionTo(outcome);
-    if (!objection && isOverload(outcome)) this.attemptsSinceRetry = 0;
     if (!objection && this.settings.enabled) this.balance = Math.max(0, this.balance - costOf(outcome));
     return objection;
   }
@@ -120,10 +101,6 @@ export class RetryBudget {
         ? reserve + (balance - reserve) * Math.exp(-elapsedMs / FADE_MS)
         : Math.min(reserve, balance + (elapsedMs / 1000) * this.settings.refillPerSecond));
   }
-}
-
-function isOverload({ kind, expired }: Outcome): boolean {
-  return kind === 'busy' || expired !== undefined;
 }
 
 /** None is free. After a `Retry-After`, free retries would feed the limiter that sent it. */

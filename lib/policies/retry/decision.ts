@@ -62,7 +62,7 @@ export function decide(
   const delayMs = chooseDelay();
   const reason = obstacle(delayMs) as WithheldReason | undefined;
   if (reason) return reason;
-  if (tries === 1 && budgetOf(call).isInVain(outcome)) return 'budget';
+  if (budgetOf(call).isInVain(outcome, tries - 1)) return 'budget';
   return budgetOf(call).spend(outcome) ?? { delayMs, repeat };
 }
 

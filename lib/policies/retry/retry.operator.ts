@@ -91,7 +91,7 @@ class Try implements PolicyWatcher {
     failure: PolicyFailure | undefined,
   ): void {
     previous.run.discard(previous.failure);
-    if (attempt?.number === 2) budgetOf(call).noteRetry(failure?.outcome);
+    if (attempt) budgetOf(call).futility.noteRetry(failure?.outcome, call.now());
     if (failure || !postponedTry(call)) return;
     // A retry that waited and succeeded gets its token back. Without this, a large batch would wait hours for the budget.
     call.keep(undefined);

@@ -105,10 +105,11 @@ export class AdaptiveLimit implements Limit {
   }
 
   private onSlow(sample: Sample, baseline: Baseline, usage: Usage, now: number): void {
-    const sign = this.run.noteSlow(sample, baseline.aimMs(sample.allowedMs), now, !baseline.isTolerant);
+    const sign = this.run.noteSlow(sample, baseline.aimMs(sample.allowedMs), now);
     if (!sign) return;
     const isSilent = sign.round.answers === 0 && this.run.length >= SILENT_RUN;
-    if (!isSilent && baseline.isNearTimeout(sample.allowedMs)) return;
+    // If what is tolerated is a queue after all, it grows until nothing is answered.
+    if (!isSilent && (baseline.isTolerant || baseline.isNearTimeout(sample.allowedMs))) return;
     if (sign.isLevel) {
       this.run.end();
       return baseline.tolerate(sign.round.meanMs);
@@ -130,7 +131,7 @@ export class AdaptiveLimit implements Limit {
       this.run.extend();
       cut.binds.add(baseline);
     }
-    if (!cut.add(sample, baseline.aimMs(sample.allowedMs), this.slots, usage.lastOrder, now)) return;
+    if (!cut.add(sample, baseline.aimMs(sample.allowedMs), this.slots, usage, now)) return;
     if (cut.isInVain) {
       // The run is counted as chance, so the next cut takes a longer one.
       this.run.end();
@@ -144,7 +145,7 @@ export class AdaptiveLimit implements Limit {
 
   private follow({ slots, last }: Cut): void {
     const cause = last.mostlyAnswered ? 'latency' : 'timeouts';
-    this.moveTo(slots, slots > this.slots ? 'demand' : cause);
+    this.moveTo(slots, last.lateness <= 1 ? 'demand' : cause);
     this.room = this.slots;
   }
 

@@ -23,9 +23,9 @@ const RISEN = 1.3;
 export class Baseline {
   /** That of its recent answers. */
   readonly latency = new Latency();
-
   /** With no queue. 0 until it has been answered. */
-  private usualMs = 0;
+  usualMs = 0;
+
   private driftedAt = 0;
   /** The usual difference between one answer and the next. Unlike a deviation, it does not grow with a queue. */
   private jitterMs = 0;

@@ -10,8 +10,8 @@ const ROUND = { toGrow: 3, most: 6 };
 const HALVINGS_IN_VAIN = 3;
 /** Replicas that each took all the room that they see would overload the server together. */
 const MOST_GROWTH = 2;
-/** The first calls to time out in a hang had few beside them. This share of those now in flight is left to find its end. */
-const LEAST_IN_A_HANG = 1 / 8;
+/** A cut that let a smaller share of the calls through would have too few answers to learn that it is in vain. */
+const LEAST_ADMITTED = 1 / 10;
 /** Latency that is under this share of its lowest so far is a queue that is draining. */
 const DRAINING = 0.8;
 
@@ -30,17 +30,20 @@ export class Cut {
   /** Timeouts cut once, which drains any queue. Cutting on would only slow the recovery from a hang. */
   private leastForTimeouts: number | undefined = undefined;
   private halvings = 0;
+  private readonly start: { readonly at: number; readonly asked: number };
   private hasHadAnswers: boolean;
 
-  constructor(run: Round, slots: number, { active, lastOrder }: Usage, now: number) {
+  constructor(run: Round, slots: number, { active, lastOrder, asked }: Usage, now: number) {
+    this.start = { at: now, asked };
     this.order = lastOrder;
+    // The first calls to time out in a hang had few beside them, and more are needed to find its end.
     if (!run.mostlyAnswered)
-      this.leastForTimeouts = Math.max(run.inFlight * run.factor, Math.floor(active * LEAST_IN_A_HANG));
+      this.leastForTimeouts = Math.max(run.inFlight * run.factor, Math.floor(active * run.factor));
     this.last = run;
     this.lowestLateness = run.lateness;
     this.hasHadAnswers = run.answers > 0;
     this.round = new Round(now);
-    this.slots = this.lowered(run, slots);
+    this.slots = this.lowered(run, Math.max(slots, active));
   }
 
   get isInVain(): boolean {
@@ -53,7 +56,7 @@ export class Cut {
   }
 
   /** Says whether the attempt has ended a round, which sets `slots`. `limit` is what they are now, within their bounds. */
-  add(sample: Sample, aimMs: number, limit: number, lastOrder: number, now: number): boolean {
+  add(sample: Sample, aimMs: number, limit: number, { lastOrder, asked }: Usage, now: number): boolean {
     const { round } = this;
     if (sample.order <= this.order) return false;
     const wholeSlots = Math.max(1, Math.floor(limit));
@@ -63,7 +66,9 @@ export class Cut {
     if (round.count < clamp(limit, isLate ? 1 : ROUND.toGrow, ROUND.most)) return false;
 
     this.weigh(round);
-    this.slots = isLate ? this.lowered(round, limit) : clamp(round.inFlight * round.factor, limit, limit * MOST_GROWTH);
+    const callsPerMs = (asked - this.start.asked) / Math.max(1, now - this.start.at);
+    const steered = isLate ? this.lowered(round, limit) : Math.max(limit, round.inFlight * round.factor);
+    this.slots = Math.min(limit * MOST_GROWTH, Math.max(steered, callsPerMs * round.meanMs * LEAST_ADMITTED));
     if (!isLate) this.leastForTimeouts = undefined;
     this.last = round;
     this.round = new Round(now);

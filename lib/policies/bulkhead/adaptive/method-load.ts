@@ -17,6 +17,7 @@ export class MethodLoad {
   /** Calls that came while it seemed to hang. They wait apart from the queue, so that other methods can pass. */
   readonly held = new WaitQueue<Waiter>();
 
+  private lastMs = 0;
   private active = 0;
   private silentSince = 0;
   private readonly scouts = new Scouts();
@@ -24,6 +25,16 @@ export class MethodLoad {
   /** The time that a call needs once it has a slot, or 0 if that is not known. */
   get neededMs(): number {
     return this.baseline.latency.meanMs * MARGIN;
+  }
+
+  /** The same, for a call that waits for its slot. A queue at the server will have drained by then. */
+  get neededLaterMs(): number {
+    return Math.min(this.neededMs, this.baseline.usualMs * MARGIN);
+  }
+
+  /** How long a call would take if it were not refused: as long as an answer, or as the last attempt if that is longer. */
+  get paceMs(): number {
+    return Math.max(this.neededMs, this.lastMs);
   }
 
   enter(now: number): void {
@@ -35,8 +46,10 @@ export class MethodLoad {
   }
 
   /** Says whether the dependency replied, with an answer or with an error. */
-  record({ ending, startedAt, ms }: Sample): boolean {
+  record({ ending, startedAt, ms, allowedMs }: Sample): boolean {
     const hasReplied = ending === 'answered' || ending === 'failed';
+    if (hasReplied) this.lastMs = ms;
+    else if (allowedMs < Infinity) this.lastMs = allowedMs;
     this.scouts.recall();
     // The calls that were in flight beside it are half done, on average, so their replies are due that much sooner.
     if (hasReplied) this.silentSince = Math.max(this.silentSince, startedAt + ms / 2);

@@ -1,7 +1,7 @@
 import type { Sample } from '../sample.js';
 
 /** The least that a round leaves of the limit. A timeout does not show how long the queue is, so it leaves this. */
-const LEAST_FACTOR = 0.25;
+const LEAST_FACTOR = 1 / 3;
 
 /** Some attempts that are judged together. */
 export class Round {

@@ -26,16 +26,8 @@ export class SlowRun extends Streak {
     if (order > this.fastOrder) this.fastOrder = order;
   }
 
-  /**
-   * Gives the run once it is a sign. A queue grows, so a run that `isLevel` is the dependency's own latency. One that
-   * creeps looks level too, so after the first rise it takes more calls in flight that made it no slower.
-   */
-  noteSlow(
-    sample: Sample,
-    aimMs: number,
-    now: number,
-    isFirstRise: boolean,
-  ): { round: Round; isLevel: boolean } | undefined {
+  /** Gives the run once it is a sign. A queue grows, so a run that `isLevel` is the dependency's own latency. */
+  noteSlow(sample: Sample, aimMs: number, now: number): { round: Round; isLevel: boolean } | undefined {
     if (sample.order < this.fastOrder) return undefined;
     const { round, first } = (this.current ??= { round: new Round(now), first: sample });
     // An attempt counts itself as in flight, which overstates a replica that has one call at a time.
@@ -48,6 +40,6 @@ export class SlowRun extends Streak {
     const hasGrown = sample.inFlight > LEVEL.inFlight * first.inFlight + LEVEL.moreCalls;
     if (isLevel && !hasGrown && lasted < 1) return undefined;
     this.current = undefined;
-    return { round, isLevel: isLevel && (hasGrown || isFirstRise) };
+    return { round, isLevel };
   }
 }
