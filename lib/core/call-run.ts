@@ -84,7 +84,7 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
   /** The call that it was detached from. While that waits for it, the two count as one call. */
   worksFor?: CallRun;
 
-  private caller!: Caller;
+  caller!: Caller;
   /** Its caller has had a value. */
   answered = false;
   private lastValue: unknown = undefined;

@@ -1,6 +1,6 @@
 import { Observable, type Observer, type Subscriber, type Subscription, throwError } from 'rxjs';
 import { onShallowStack } from '../../support/trampoline.js';
-import { CallRun, type ResultKind } from '../call-run.js';
+import { type Caller, CallRun, type ResultKind } from '../call-run.js';
 import type { Method } from '../method.js';
 
 /** Far longer than Nest, or a caller who means to subscribe, usually takes. */
@@ -33,14 +33,35 @@ export function expectSubscriber(
   });
 }
 
-/** Notifies in the subscriber's own async context, so that what it does next is not nested in this call. */
 export function subscribeTo(run: CallRun, subscriber: Observer<unknown>, subscription: Subscription): void {
-  const tell = (notify: () => void): void => run.call.resume(() => onShallowStack(notify, undefined));
-  subscription.add(() => run.closed || onShallowStack(() => run.unsubscribe(), undefined));
-  if (subscription.closed) return;
-  run.start({
-    next: (value) => tell(() => subscriber.next(value)),
-    error: (error: unknown) => tell(() => subscriber.error(error)),
-    complete: () => tell(() => subscriber.complete()),
-  });
+  subscription.add(() => leave(run));
+  if (!subscription.closed) run.start(new Notifier(run, subscriber));
+}
+
+export function leave(run: CallRun): void {
+  if (!run.closed) onShallowStack(() => run.unsubscribe(), undefined);
+}
+
+/** Notifies in the subscriber's own async context, so that what it does next is not nested in this call. */
+export class Notifier implements Caller {
+  constructor(
+    private readonly run: CallRun,
+    private readonly subscriber: Observer<unknown>,
+  ) {}
+
+  next(value: unknown): void {
+    this.tell(() => this.subscriber.next(value));
+  }
+
+  error(error: unknown): void {
+    this.tell(() => this.subscriber.error(error));
+  }
+
+  complete(): void {
+    this.tell(() => this.subscriber.complete());
+  }
+
+  private tell(notify: () => void): void {
+    this.run.call.resume(() => onShallowStack(notify, undefined));
+  }
 }

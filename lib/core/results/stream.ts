@@ -1,7 +1,7 @@
 import { Subscription } from 'rxjs';
-import { onShallowStack } from '../../support/trampoline.js';
 import { CallRun, type ResultKind } from '../call-run.js';
 import { Demand } from './demand.js';
+import { leave } from './observable.js';
 
 /** An `async *` method starts when its first value is asked for, and goes no faster than its reader. */
 export const streamKind = {
@@ -11,7 +11,7 @@ export const streamKind = {
     // Its reader hears of each value through a Promise, and so in its own context.
     return demand.read(() => {
       run.start(demand);
-      return { unsubscribe: () => run.closed || onShallowStack(() => run.unsubscribe(), undefined) };
+      return new Subscription(() => leave(run));
     });
   },
   fail: (error): AsyncGenerator<unknown> => {

@@ -1,7 +1,7 @@
 import { isObservable, Observable, type Observer, type Subscriber, Subscription, throwError } from 'rxjs';
 import { type Callable, CallRun, type ResultKind, returning } from '../call-run.js';
 import { readResult } from './value-kinds.js';
-import { expectSubscriber, observableKind, subscribeTo } from './observable.js';
+import { expectSubscriber, leave, Notifier, observableKind, subscribeTo } from './observable.js';
 import { promiseKind } from './promise.js';
 import type { ResultSink } from './value-kind.js';
 import { Demand } from './demand.js';
@@ -38,13 +38,13 @@ class FirstCall extends Subscription implements Observer<unknown> {
     private readonly instance: unknown,
     private readonly args: unknown[],
   ) {
-    super();
+    super(() => leave(this.run));
     this.run = new CallRun(method, instance, args);
     this.run.reader = (result, sink): void => this.read(result, sink);
   }
 
   start(): unknown {
-    subscribeTo(this.run, this, this);
+    this.run.start(new Notifier(this.run, this));
     const { parked, call } = this.run;
     if (parked && isAsyncGenerator(parked.result)) return this.iterate();
     if (parked || this.method.kind === observableKind)
@@ -56,9 +56,11 @@ class FirstCall extends Subscription implements Observer<unknown> {
         () => this.iterate(),
       );
     this.claimed = true;
-    return new Promise((resolve, reject) =>
-      this.follow({ next: () => undefined, error: reject, complete: () => resolve(this.values.at(-1)) }),
-    );
+    return new Promise((resolve, reject) => {
+      // From here it is as the call of an `async` method.
+      if (!this.run.closed && !this.run.answered) this.run.caller = { complete: resolve, error: reject };
+      else this.follow({ next: () => undefined, error: reject, complete: () => resolve(this.values.at(-1)) });
+    });
   }
 
   next(value: unknown): void {
