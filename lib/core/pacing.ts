@@ -48,6 +48,8 @@ export class Pacing {
     const caller = call.enclosing ?? this;
     const refused = this.callers.get(caller) ?? { comebacks: 0, followsUntil: -Infinity, isUnheard: false };
     if (refused.isUnheard) return;
+    // Many callers that each come back once are no loop.
+    if (caller === this && !this.followers.has(call) && refused.comebacks <= QUICK_REFUSALS) refused.comebacks = 0;
     refused.isUnheard = true;
     this.callers.set(caller, refused);
     const followsUntil = call.now() + paceMs;

@@ -1,7 +1,8 @@
+import { withCallContext } from 'nestjs-breakwater';
 import { describe, expect, it, vi } from 'vitest';
 import { httpError, refused } from '../support/errors.js';
 import { STYLES, subject } from '../support/subject.js';
-import { advance, settle, times, track } from '../support/time.js';
+import { advance, settle, sleep, times, track } from '../support/time.js';
 
 const failing = () => vi.fn(() => Promise.reject(refused()));
 
@@ -122,12 +123,44 @@ describe('retries of an overload', () => {
     expect(await attemptsOf(down())).toBe(3);
   });
 
-  it('pause those of a rare caller for a minute', async () => {
+  it('pause those of a rare caller for two minutes', async () => {
     const { attemptsOf, down } = await paused();
-    await advance(59_000);
+    await advance(119_000);
     expect(await attemptsOf(down())).toBe(1);
-    await advance(2000);
+    await advance(1000);
     expect(await attemptsOf(down())).toBe(3);
+  });
+
+  it('are tried ever more rarely while the overload lasts', async () => {
+    const { attemptsOf } = await paused();
+    const retried = [];
+    for (let call = 1; call <= 100; call++) if ((await attemptsOf(throttled())) > 1) retried.push(call);
+    expect(retried).toEqual([5, 22, 87]);
+  });
+
+  it('resume after one that works, though every first attempt gets a 429', async () => {
+    const { attemptsOf } = await paused();
+    const attempts = [];
+    while (attempts.length < 8) {
+      attempts.push(await attemptsOf(vi.fn(async () => 'ok').mockRejectedValueOnce(httpError(429))));
+      await advance(10_000);
+    }
+    expect(attempts).toEqual([1, 1, 1, 1, 2, 2, 2, 2]);
+  });
+
+  it('leave alone a retry that renews a token', async () => {
+    const when = (error) => error.response.status === 401 || undefined;
+    const { call } = await subject('promise', { retry: { when } });
+    for (const work of times(3, throttled)) await settle(call(work));
+    const work = vi.fn(async () => 'ok').mockRejectedValueOnce(httpError(401));
+    expect((await settle(call(work))).value).toBe('ok');
+  });
+
+  it('are not paused by callers who give too little time', async () => {
+    const { call } = await subject('promise', { retry: { idempotent: true, delayMs: 1 } });
+    const failsOnce = () => vi.fn(() => sleep(100)).mockRejectedValueOnce(refused());
+    for (const work of times(3, failsOnce)) await settle(withCallContext({ timeoutMs: 80 }, () => call(work)));
+    expect((await settle(call(failsOnce()))).state).toBe('resolved');
   });
 
   it.each([

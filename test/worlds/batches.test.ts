@@ -133,6 +133,14 @@ describe('a circuit that a hang has opened', () => {
       expect((await timed(() => withCallContext({}, () => inTurn(10)))).ms).toBe(0);
   });
 
+  it('takes callers outside any context, which each come back once, for no loop', async () => {
+    const { inTurn } = await opened();
+    for (let caller = 0; caller < 20; caller++) {
+      expect((await timed(() => inTurn(2))).ms).toBe(0);
+      await advance(1);
+    }
+  });
+
   it('lets a fallback answer at once', async () => {
     const { inTurn } = await opened({ fallback: () => 'spare' });
     expect(await timed(() => inTurn(50))).toEqual({ ms: 0, value: times(50, () => 'spare') });

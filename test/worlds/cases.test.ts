@@ -123,6 +123,18 @@ describe('a server that queues', () => {
   });
 });
 
+describe('a server whose capacity falls to a tenth of its traffic', () => {
+  it('still serves most of what it can', async () => {
+    const faults = [{ kind: 'shrunk', share: 0.05, fromMs: 10_000, toMs: 50_000 }] as const;
+    const capacity = { kind: 'queue', workers: 20 } as const;
+    const { requests, endings } = await play(
+      world([method(1000, 100, steady(100))], { capacity, faults, policies: ['bulkhead'] }),
+    );
+    const served = requests.filter(({ atMs }, index) => Math.abs(atMs - 30_000) < 20_000 && endings[index] === 'ok');
+    expect(served.length).toBeGreaterThan(250);
+  });
+});
+
 describe('a server with little to spare', () => {
   it.each([
     [{ kind: 'quota', limit: 50, windowMs: 1000, window: 'bucket', countsRefused: true, says: 'nothing' }, 20],

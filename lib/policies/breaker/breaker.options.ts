@@ -30,7 +30,7 @@ export interface BreakerOptions {
   windowCalls?: Numeric;
   /** Outcomes needed for a judgement. With fewer in the window, the last this many are used. Default 10. */
   minCalls?: Numeric;
-  /** Milliseconds before the first probe, plus up to 10%. Doubles after each failed probe. Default: a tenth of the outage so far, 250 at least. */
+  /** Milliseconds before the first probe, plus up to 10%. Doubles after each failed probe. Default: up to a tenth of the outage so far, 250 at least. */
   openMs?: Numeric;
   /** The longest wait for a probe, in milliseconds. Default 5000. With `openMs`: 60000, or `openMs` if that is larger. */
   maxOpenMs?: Numeric;

@@ -59,7 +59,9 @@ export class RetryBudget {
 
   /** Numbers that a user set are kept to. */
   isInVain({ kind }: Outcome, ownRetries: number): boolean {
-    return this.settings.weighsEvidence && kind !== 'conflict' && this.futility.withholds(ownRetries, this.clock.now());
+    // The dependency is well after these, and the retry is of another transaction or with another token.
+    if (kind === 'conflict' || kind === 'answered') return false;
+    return this.settings.weighsEvidence && this.futility.withholds(ownRetries, this.clock.now());
   }
 
   /** Why a retry after this outcome cannot be paid for, if it cannot. */

@@ -1,30 +1,34 @@
-import type { Outcome } from '../../core/contract.js';
+import type { PolicyFailure } from '../../core/contract.js';
 import { clamp } from '../../support/clamp.js';
 
-/** The score is the retries that met an overload, less those that worked. Two pause the rest. */
-const SCORE = { pauses: 1.5, most: 8 };
-/** A busy caller's successes forgive it, and a rare caller's wait. */
-const FORGIVEN = { perSuccess: 1 / 20, perMs: 1 / 120_000 };
-/** A pause ends after this many calls, or one whose first attempts never succeed would never retry again. */
-const MOST_WITHHELD = 400;
+/** The score is the retries that met an overload, less those that worked and a share of other successes. */
+const SCORE = { pauses: 1.5, most: 8, forgivenPerSuccess: 1 / 20 };
+/** With no overload for this long, it is forgotten. */
+const MEMORY_MS = 120_000;
+/** One retry is made after this many have been withheld. That grows each time, so a long pause adds next to no load. */
+const FIRST_TRIAL = 4;
+const TRIAL_GROWTH = 4;
 
-/** A 409 is `busy` only with the call's own earlier request. */
-const isOverload = ({ kind, expired, status }: Outcome): boolean =>
-  (kind === 'busy' && status !== 409) || expired !== undefined;
+/** A 409 is `busy` only with the call's own earlier request, and a hasty caller's timeout says nothing. */
+function isOverload({ outcome: { kind, expired, status } }: PolicyFailure): boolean {
+  return expired ? expired.source === 'declared' : kind === 'busy' && status !== 409;
+}
 
 /** Finds when retries only take the place of first attempts, as in a queue or under a quota that counts refusals. */
 export class Futility {
   private score = 0;
-  private scoredAt = 0;
+  private overloadAt = 0;
   private withheld = 0;
+  private nextTrial = FIRST_TRIAL;
+  private isOnTrial = false;
   private wantsStandIn = false;
 
   noteSuccess(): void {
-    if (this.score > 0) this.score = Math.max(0, this.score - FORGIVEN.perSuccess);
+    if (this.score > 0) this.score = Math.max(0, this.score - SCORE.forgivenPerSuccess);
   }
 
-  noteFailure(outcome: Outcome): void {
-    this.wantsStandIn ||= this.score >= SCORE.pauses && isOverload(outcome);
+  noteFailure(failure: PolicyFailure): void {
+    this.wantsStandIn ||= this.score >= SCORE.pauses && isOverload(failure);
   }
 
   /** In a pause, the attempt that follows an overload shows what a retry would have met, and adds no load. */
@@ -34,24 +38,35 @@ export class Futility {
     return wantsStandIn;
   }
 
-  /** For a retry, or a stand-in. `outcome` is absent if it succeeded. */
-  noteRetry(outcome: Outcome | undefined, now: number): void {
-    if (!outcome || isOverload(outcome)) this.add(outcome ? 1 : -1, now);
+  /** `failure` is absent if it succeeded. */
+  noteStandIn(failure: PolicyFailure | undefined, now: number): void {
+    if (failure && !isOverload(failure)) return;
+    this.age(now);
+    if (failure) this.overloadAt = now;
+    this.score = clamp(this.score + (failure ? 1 : -1), 0, SCORE.most);
   }
 
-  /** Whether a call should not retry, whatever its failure. Its own retries are no evidence against its next. */
+  /** A trial that works ends the pause, since first attempts may go on failing where retries do not. */
+  noteRetry(failure: PolicyFailure | undefined, now: number): void {
+    this.noteStandIn(failure, now);
+    if (this.isOnTrial && !failure) this.score = 0;
+    this.isOnTrial = false;
+  }
+
+  /** Whether a call should not retry. Its own retries are no evidence against its next. */
   withholds(ownRetries: number, now: number): boolean {
-    this.add(0, now);
+    this.age(now);
     if (this.score - ownRetries < SCORE.pauses) return false;
-    if (++this.withheld < MOST_WITHHELD) return true;
+    if (ownRetries > 0 || this.withheld++ < this.nextTrial) return true;
     this.withheld = 0;
-    this.score = 1;
+    this.nextTrial *= TRIAL_GROWTH;
+    this.isOnTrial = true;
     return false;
   }
 
-  private add(points: number, now: number): void {
-    const aged = Math.max(0, this.score - (now - this.scoredAt) * FORGIVEN.perMs);
-    this.score = clamp(aged + points, 0, SCORE.most);
-    this.scoredAt = now;
+  private age(now: number): void {
+    if (now - this.overloadAt < MEMORY_MS) return;
+    this.score = this.withheld = 0;
+    this.nextTrial = FIRST_TRIAL;
   }
 }

@@ -85,13 +85,10 @@ class Try implements PolicyWatcher {
     if (previous && (!failure || failure.outcome.kind === 'cancelled')) previous.run.discard(previous.failure);
   }
 
-  private noteResult(
-    previous: FailedTry,
-    { owner: call, attempt }: PolicyRun,
-    failure: PolicyFailure | undefined,
-  ): void {
+  private noteResult(previous: FailedTry, run: PolicyRun, failure: PolicyFailure | undefined): void {
+    const { owner: call, attempt } = run;
     previous.run.discard(previous.failure);
-    if (attempt) budgetOf(call).futility.noteRetry(failure?.outcome, call.now());
+    if (attempt) budgetOf(call).futility.noteRetry(failure, call.now());
     if (failure || !postponedTry(call)) return;
     // A retry that waited and succeeded gets its token back. Without this, a large batch would wait hours for the budget.
     call.keep(undefined);

@@ -66,9 +66,11 @@ export class Cut {
     if (round.count < clamp(limit, isLate ? 1 : ROUND.toGrow, ROUND.most)) return false;
 
     this.weigh(round);
+    // Not the latency as it is, or a floor that lengthened the queue would rise with it.
+    const aimedMs = round.meanMs / round.lateness;
     const callsPerMs = (asked - this.start.asked) / Math.max(1, now - this.start.at);
     const steered = isLate ? this.lowered(round, limit) : Math.max(limit, round.inFlight * round.factor);
-    this.slots = Math.min(limit * MOST_GROWTH, Math.max(steered, callsPerMs * round.meanMs * LEAST_ADMITTED));
+    this.slots = Math.min(limit * MOST_GROWTH, Math.max(steered, callsPerMs * aimedMs * LEAST_ADMITTED));
     if (!isLate) this.leastForTimeouts = undefined;
     this.last = round;
     this.round = new Round(now);
