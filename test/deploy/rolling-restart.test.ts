@@ -8,8 +8,8 @@ import { assertNothingDoneTwice, assertNothingLost } from './rig/verdicts.js';
 describe.runIf(hasRedis)('replicas that are restarted in turn behind a proxy', { timeout: 300_000 }, () => {
   let script: string;
 
-  beforeAll(() => {
-    const built = buildProgram('test/deploy/rig/replica.ts');
+  beforeAll(async () => {
+    const built = await buildProgram('test/deploy/rig/replica.ts');
     script = built.script;
     return built.remove;
   }, 180_000);

@@ -206,7 +206,7 @@ describe('the limit', () => {
     });
     await offer(200, 2, taking(300));
     await offer(200, 4, hang);
-    expect([peak.active, bulkhead.limit]).toEqual([40, 19]);
+    expect([peak.active, bulkhead.limit]).toEqual([40, 13]);
     registry.configure('dep', { bulkhead: { minLimit: 30 } });
     expect(bulkhead.limit).toBe(30);
   });

@@ -1,12 +1,6 @@
-import { execFile, fork } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdir, mkdtemp, rm } from 'node:fs/promises';
-import { resolve } from 'node:path';
-import { pathToFileURL } from 'node:url';
-import { promisify } from 'node:util';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { afterTest } from '../support/cleanup.js';
-import { stopProcess } from '../support/processes.js';
+import { programAt } from '../support/program.js';
 import { hasRedis, startRedis, until } from '../support/redis.js';
 import { sleep, times } from '../support/time.js';
 import { peakIn } from './peak.js';
@@ -14,21 +8,11 @@ import { peakIn } from './peak.js';
 const rateLimit = { limit: 30, windowMs: 500, maxWaitMs: 120_000 };
 
 describe.runIf(hasRedis)('three processes with one quota', { timeout: 90_000 }, () => {
-  let built: string;
-
-  // Apart from `dist/`, which may be stale or being rebuilt.
-  beforeAll(async () => {
-    await mkdir('test/rate-limit/dist', { recursive: true });
-    built = await mkdtemp(resolve('test/rate-limit/dist/lib-'));
-    const options = ['-p', 'tsconfig.build.json', '--noCheck', '--declaration', 'false', '--outDir', built];
-    await promisify(execFile)(process.execPath, ['node_modules/typescript/bin/tsc', ...options]);
-    return () => rm(built, { recursive: true, force: true });
-  }, 120_000);
+  const replica = programAt('test/rate-limit/replica.js');
+  beforeAll(replica.build);
 
   async function startReplica(index: number, redisPort: number) {
-    const settings = JSON.stringify({ built: pathToFileURL(built), index, redisPort, rateLimit });
-    const child = fork('test/rate-limit/replica.js', [settings], { execArgv: [] });
-    afterTest(() => stopProcess(child));
+    const child = replica.start({ index, redisPort, rateLimit });
     await once(child, 'message');
     const starts: number[] = [];
     child.on('message', ({ startedAt }: any) => starts.push(startedAt));

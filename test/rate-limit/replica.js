@@ -2,10 +2,10 @@
 import 'reflect-metadata';
 import { NestFactory } from '@nestjs/core';
 import { Redis } from 'ioredis';
+import { BreakwaterModule, DependencyRegistry } from 'nestjs-breakwater';
+import { RedisStore } from 'nestjs-breakwater/redis';
 
-const { built, index, redisPort, rateLimit } = JSON.parse(process.argv[2]);
-const { BreakwaterModule, DependencyRegistry } = await import(`${built}/index.js`);
-const { RedisStore } = await import(`${built}/redis/index.js`);
+const { index, redisPort, rateLimit } = JSON.parse(process.argv[2]);
 
 // The replicas' wall clocks are hours apart.
 const realNow = Date.now;

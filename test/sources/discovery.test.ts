@@ -2,13 +2,11 @@ import { execFile } from 'node:child_process';
 import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
-import { build } from 'rolldown';
 import { beforeAll, describe, expect, it } from 'vitest';
+import { bundle } from '../support/build.js';
 import { hasMariadb, hasPostgres, useMariadb, usePostgres } from '../support/databases.js';
 
 const ROOT = resolve(import.meta.dirname, '../..');
-// The compiler's helpers for decorators are not installed, so they stay inside.
-const isPackage = (id: string) => /^(node:|@?[a-z])/.test(id) && !id.startsWith('@oxc-project/');
 
 /** What every application below starts with. It is valid both as CommonJS and as an ES module. */
 const PRELUDE = `
@@ -48,11 +46,9 @@ describe.runIf(hasPostgres && hasMariadb)('finding drivers', () => {
   let built: string;
 
   beforeAll(async () => {
-    mkdirSync(join(import.meta.dirname, 'dist'), { recursive: true });
-    built = mkdtempSync(join(import.meta.dirname, 'dist/discovery-'));
-    const input = { index: join(ROOT, 'lib/index.ts'), testing: join(ROOT, 'lib/testing/index.ts') };
-    await build({ input, platform: 'node', external: isPackage, output: { dir: built, keepNames: true } });
-    return () => rmSync(built, { recursive: true, force: true });
+    const { folder, remove } = await bundle({ index: 'lib/index.ts', testing: 'lib/testing/index.ts' });
+    built = folder;
+    return remove;
   });
 
   /** Runs the body of an async function as an application, and gives what it returns. */

@@ -1,24 +1,34 @@
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import ts from 'typescript';
+import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { build } from 'rolldown';
 
-const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+const ROOT = resolve(import.meta.dirname, '../..');
+const OWN_NAME = /^nestjs-breakwater(\/\w+)?$/;
 
-/** Compiles a program with today's source of the library, apart from `dist/`, which may be stale or being rebuilt. */
-export function buildProgram(program: string) {
+// The compiler's helpers for decorators are not installed, so they stay inside.
+const isPackage = (id: string) => /^(node:|@?[a-z])/.test(id) && !id.startsWith('@oxc-project/') && !OWN_NAME.test(id);
+
+const ownSource = {
+  name: 'own source',
+  resolveId: (id: string) => (OWN_NAME.test(id) ? id.replace(OWN_NAME, `${join(ROOT, 'lib')}$1/index.ts`) : null),
+};
+
+/** Bundles entries with today's source of the library, apart from `dist/`, which may be stale or being rebuilt. */
+export async function bundle(entries: Record<string, string>) {
   const parent = join(ROOT, 'test/support/dist');
   mkdirSync(parent, { recursive: true });
-  const folder = mkdtempSync(join(parent, 'program-'));
-  const targetOf = (source: string) => join(folder, source.replace(/ts$/, 'js'));
-  const { compilerOptions } = JSON.parse(readFileSync(join(ROOT, 'tsconfig.json'), 'utf8'));
-  const { options } = ts.convertCompilerOptionsFromJson({ ...compilerOptions, module: 'es2022' }, ROOT);
-  const sources = readdirSync(join(ROOT, 'lib'), { recursive: true }).map((name) => `lib/${name}`);
-  for (const source of [...sources, program].filter((name) => /(?<!\.d)\.ts$/.test(name))) {
-    mkdirSync(dirname(targetOf(source)), { recursive: true });
-    writeFileSync(targetOf(source), ts.transpile(readFileSync(join(ROOT, source), 'utf8'), options));
-  }
-  const exports = { '.': './lib/index.js', './jobs': './lib/jobs/index.js', './redis': './lib/redis/index.js' };
-  writeFileSync(join(folder, 'package.json'), JSON.stringify({ name: 'nestjs-breakwater', type: 'module', exports }));
-  return { script: targetOf(program), remove: () => rmSync(folder, { recursive: true, force: true }) };
+  const folder = mkdtempSync(join(parent, 'bundle-'));
+  await build({
+    input: Object.fromEntries(Object.entries(entries).map(([name, source]) => [name, join(ROOT, source)])),
+    platform: 'node',
+    external: isPackage,
+    plugins: [ownSource],
+    output: { dir: folder, keepNames: true },
+  });
+  return { folder, remove: () => rmSync(folder, { recursive: true, force: true }) };
+}
+
+export async function buildProgram(program: string) {
+  const { folder, remove } = await bundle({ program });
+  return { script: join(folder, 'program.js'), remove };
 }

@@ -7,8 +7,8 @@ import { stopProcess } from './processes.js';
 export function programAt(source: string) {
   let script: string;
   return {
-    build() {
-      const built = buildProgram(source);
+    async build() {
+      const built = await buildProgram(source);
       script = built.script;
       return built.remove;
     },
