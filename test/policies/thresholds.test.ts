@@ -1,6 +1,6 @@
-import { type ExecuteOptions, withCallContext } from 'nestjs-breakwater';
+import type { ExecuteOptions } from 'nestjs-breakwater';
 import { describe, expect, it, vi } from 'vitest';
-import { httpError, refused } from '../support/errors.js';
+import { refused } from '../support/errors.js';
 import { ourLogs } from '../support/logs.js';
 import { subject } from '../support/subject.js';
 import { advance, deferred, errorOf, never, settle, sleep, times, track } from '../support/time.js';
