@@ -117,6 +117,16 @@ describe.each(STREAM_STYLES)('a stream, as %s', (style) => {
     expect(spare).toEqual({ yielded: 2, closed: true });
   });
 
+  it('awaits the Promises that a fallback’s Observable emits, and ends at one that rejects', async () => {
+    const error = new Error('late');
+    const rejecting = { then: (_resolve, reject) => reject(error) };
+    const fallback = () => concat(of(Promise.resolve('a'), Promise.resolve('b'), rejecting), NEVER);
+    const { open, outcomes } = await subject({ fallback });
+    const seen = [];
+    expect((await settle(collect(open(script(refused())), seen))).error).toBe(error);
+    expect([seen, outcomes.call!.length]).toEqual([['a', 'b'], 1]);
+  });
+
   it('is retried when firstMs passes', async () => {
     const { open, eventsOf } = await subject({ deadline: { firstMs: 100 }, retry: { idempotent: true } });
     const hung = script(never);

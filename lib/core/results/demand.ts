@@ -1,4 +1,5 @@
 import type { Observer, Unsubscribable } from 'rxjs';
+import { isThenable } from '../../support/shapes.js';
 
 /** The most values that are kept for a slow reader. Only a source that cannot be paused, such as an Observable, gets there. */
 const MAX_BUFFERED = 10_000;
@@ -41,7 +42,7 @@ type Step = IteratorResult<unknown, void>;
 
 /** A `next` that has no answer yet. */
 interface Read {
-  resolve(step: Step): void;
+  resolve(step: Step | Promise<Step>): void;
   reject(error: unknown): void;
   /** One that was made before this had its answer. */
   later: Read | undefined;
@@ -78,7 +79,7 @@ export class Demand implements Observer<unknown>, Pull {
 
   next(value: unknown): void {
     const read = this.takeRead();
-    if (read) read.resolve({ value, done: false });
+    if (read) read.resolve(this.stepOf(value));
     else if (this.ending) return;
     else if (this.values.length < MAX_BUFFERED) this.values.push(value);
     else
@@ -122,13 +123,13 @@ export class Demand implements Observer<unknown>, Pull {
     dropped.register(stream, this.held);
     stream.next = () => this.pull(stream);
     stream.return = (value) => (this.left ??= this.leave()).then(async () => ({ value: await value, done: true }));
-    stream.throw = (error) => (this.left ??= this.leave()).then(() => Promise.reject(error));
+    stream.throw = (error) => this.leaveWith(error);
     return stream;
   }
 
   private pull(stream: object): Promise<Step> {
     if (this.left) return this.left.then(() => ({ value: undefined, done: true }));
-    if (this.values.length > 0) return Promise.resolve({ value: this.values.shift(), done: false });
+    if (this.values.length > 0) return Promise.resolve(this.stepOf(this.values.shift()));
     this.awaited = stream;
     return new Promise(this.ask);
   }
@@ -144,6 +145,19 @@ export class Demand implements Observer<unknown>, Pull {
     if (this.ending) this.endReads();
     else this.wake();
   };
+
+  /** As with `yield`, a Promise is awaited, and its rejection ends the stream. An Observable may emit one. */
+  private stepOf(value: unknown): Step | Promise<Step> {
+    if (!isThenable(value)) return { value, done: false };
+    return Promise.resolve(value).then(
+      (settled) => ({ value: settled, done: false }),
+      (error: unknown) => this.leaveWith(error),
+    );
+  }
+
+  private leaveWith(error: unknown): Promise<never> {
+    return (this.left ??= this.leave()).then(() => Promise.reject(error));
+  }
 
   private takeRead(): Read | undefined {
     const read = this.firstRead;
