@@ -57,7 +57,8 @@ export function hostsOf({ headers }: HttpRequest): string[] {
 }
 
 function matches(patterns: RegExp[], name: string): boolean {
-  return patterns.some((pattern) => pattern.test(name.replaceAll('_', '-')));
+  const dashed = name.replaceAll('_', '-');
+  return patterns.some((pattern) => pattern.test(dashed));
 }
 
 function headersOf({ headers }: HttpRequest, counts: (name: string) => boolean): Header[] {

@@ -13,6 +13,7 @@ const EXPIRIES_AT_ONCE = 5000;
 
 interface Running {
   readonly hold: Hold;
+  readonly id: Buffer;
   readonly account: number;
   lockedUntil: number;
 }
@@ -38,10 +39,11 @@ export class MemoryRecords implements RecordStore {
   async claim(hold: Hold, lockMs: number): Promise<Found | undefined> {
     const now = this.expire();
     if (this.ownedBy(hold)) return undefined;
-    const found = this.find(hold, now);
+    const id = this.idOf(hold);
+    const found = this.find(hold, now, id);
     if (found) return found;
     const isTaken =
-      hold.account === ANONYMOUS ? this.isInUse(hold, now) : this.find({ ...hold, account: ANONYMOUS }, now);
+      hold.account === ANONYMOUS ? this.isInUse(hold, now, id) : this.find({ ...hold, account: ANONYMOUS }, now);
     if (isTaken) return ANOTHER_CALLERS;
 
     const { keys, limits } = this;
@@ -53,7 +55,7 @@ export class MemoryRecords implements RecordStore {
     }
     keys.add(account, 1);
     const holders = this.running.get(hold.key) ?? new Map<string, Running>();
-    this.running.set(hold.key, holders.set(hold.account, { hold, account, lockedUntil: now + lockMs }));
+    this.running.set(hold.key, holders.set(hold.account, { hold, id, account, lockedUntil: now + lockMs }));
     return undefined;
   }
 
@@ -63,10 +65,11 @@ export class MemoryRecords implements RecordStore {
   }
 
   async finish(hold: Hold, answer: string): Promise<void> {
-    const account = this.ownedBy(hold)?.account;
-    if (account === undefined) return;
+    const running = this.ownedBy(hold);
+    if (!running) return;
+    const { id, account } = running;
     const { stamp, ttlMs } = hold;
-    const row = this.finished.add(this.idOf(hold), { stamp, account, expiresAt: this.clock.now() + ttlMs }, ttlMs);
+    const row = this.finished.add(id, { stamp, account, expiresAt: this.clock.now() + ttlMs }, ttlMs);
     this.answers.add(row, account, answer);
     this.stopRunning(hold);
   }
@@ -94,18 +97,18 @@ export class MemoryRecords implements RecordStore {
     return running?.hold.owner === owner ? running : undefined;
   }
 
-  private find(hold: Hold, now: number): Found | undefined {
+  private find(hold: Hold, now: number, id = this.idOf(hold)): Found | undefined {
     const running = this.running.get(hold.key)?.get(hold.account);
     if (running) return { stamp: running.hold.stamp, state: running.lockedUntil > now ? 'running' : 'abandoned' };
-    const row = this.finished.find(this.idOf(hold));
+    const row = this.finished.find(id);
     if (row === undefined) return undefined;
     const { stamp, expiresAt } = this.finished.read(row);
     return expiresAt > now ? { stamp, state: 'finished', answer: this.answers.get(row) } : undefined;
   }
 
   /** Whether any account has a live record under the key. */
-  private isInUse(hold: Hold, now: number): boolean {
-    const row = this.finished.findInGroup(this.idOf(hold));
+  private isInUse(hold: Hold, now: number, id: Buffer): boolean {
+    const row = this.finished.findInGroup(id);
     return this.running.has(hold.key) || (row !== undefined && this.finished.read(row).expiresAt > now);
   }
 

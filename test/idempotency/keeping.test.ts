@@ -113,6 +113,14 @@ describe('a store whose records outlive the process', () => {
     expect(ourLogs()).toEqual(['It may evict keys.']);
   });
 
+  it('and not at all if it has no record open', async () => {
+    const { app } = await payments(shared().store);
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    const closed = track(app.close());
+    while (closed.state === 'pending' && vi.getTimerCount() === 0) await new Promise(setImmediate);
+    expect(closed.state).toBe('resolved');
+  });
+
   it('but for 1 s at most with a timeout of 0, and a write that then fails is not tried again', async () => {
     const { server, saved, finish, closed } = await closing();
     await Promise.all([closed, advance(1000)]);

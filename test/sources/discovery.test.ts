@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { cpSync, mkdtempSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
+import { build } from 'rolldown';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { bundle } from '../support/build.js';
 import { hasMariadb, hasPostgres, useMariadb, usePostgres } from '../support/databases.js';
@@ -126,8 +127,9 @@ describe.runIf(hasPostgres && hasMariadb)('finding drivers', () => {
       const judge = (app) => Promise.all(works.map((work) => runsOf(app, work)));
       return [await judge(await boot()), await judge(await boot({}, [{ provide: 'db', useValue: { client: sql } }]))];`;
     const input = join(ROOT, 'node_modules/postgres/src/index.js');
-    const bundle = (dir: string) => build({ input, platform: 'node', output: { file: join(dir, 'bundled.mjs') } });
-    expect(await run(body, 'import', bundle)).toEqual([
+    const bundleDriver = (dir: string) =>
+      build({ input, platform: 'node', output: { file: join(dir, 'bundled.mjs') } });
+    expect(await run(body, 'import', bundleDriver)).toEqual([
       [1, 3, 1],
       [1, 3, 3],
     ]);
