@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { worldOf } from '../../bench/worlds/generate.js';
 import { harmOf, play, scoreOf } from '../../bench/worlds/play.js';
 import type { Arrivals, Method, World } from '../../bench/worlds/world.js';
 
@@ -132,6 +133,13 @@ describe('a server whose capacity falls to a tenth of its traffic', () => {
     );
     const served = requests.filter(({ atMs }, index) => Math.abs(atMs - 30_000) < 20_000 && endings[index] === 'ok');
     expect(served.length).toBeGreaterThan(250);
+  });
+});
+
+describe('a method whose first calls are a burst', () => {
+  it('does not take the quickest of them for its usual latency', async () => {
+    // Bursts at a queue of seven, of which a quarter are hits in a cache.
+    expect(harmOf(await scoreOf(worldOf(30_319)))).toBeLessThan(0.02);
   });
 });
 

@@ -26,6 +26,7 @@ export class Baseline {
   /** With no queue. 0 until it has been answered. */
   usualMs = 0;
 
+  private readonly first = { count: 0, answeredAt: 0 };
   private driftedAt = 0;
   /** The usual difference between one answer and the next. Unlike a deviation, it does not grow with a queue. */
   private jitterMs = 0;
@@ -73,12 +74,15 @@ export class Baseline {
   }
 
   noteAnswer({ ms, startedAt }: Sample, isCrowded: boolean): void {
-    const { latency, uncrowded } = this;
+    const { latency, uncrowded, first } = this;
     if (latency.count > 0)
       this.jitterMs += (Math.abs(ms - this.lastMs) - this.jitterMs) / Math.min(latency.count + 1, JITTERS.memory);
     this.lastMs = ms;
     latency.note(ms);
-    if (latency.count <= FIRST_ANSWERS) this.usualMs = latency.meanMs;
+    if (latency.count === 1) first.answeredAt = startedAt + ms;
+    // The first answers to a burst are its quickest, so the first calls to be sent count too.
+    if (latency.count <= FIRST_ANSWERS || (!isCrowded && startedAt < first.answeredAt))
+      this.usualMs += (ms - this.usualMs) / ++first.count;
     if (isCrowded) this.crowdedUntil = startedAt + 2 * ms;
     else uncrowded.ms += (ms - uncrowded.ms) / Math.min(++uncrowded.count, MEMORY);
   }
