@@ -2,7 +2,7 @@ import { isObservable, Observable, type Observer, type Subscriber, Subscription,
 import { type Callable, CallRun, type ResultKind, returning } from '../call-run.js';
 import { readResult } from './value-kinds.js';
 import { expectSubscriber, leave, Notifier, observableKind, subscribeTo } from './observable.js';
-import { promiseKind } from './promise.js';
+import { Awaiter, promiseKind } from './promise.js';
 import type { ResultSink } from './value-kind.js';
 import { Demand } from './demand.js';
 import { streamKind } from './stream.js';
@@ -58,7 +58,7 @@ class FirstCall extends Subscription implements Observer<unknown> {
     this.claimed = true;
     return new Promise((resolve, reject) => {
       // From here it is as the call of an `async` method.
-      if (!this.run.closed && !this.run.answered) this.run.caller = { complete: resolve, error: reject };
+      if (!this.run.closed && !this.run.answered) this.run.caller = new Awaiter(resolve, reject);
       else this.follow({ next: () => undefined, error: reject, complete: () => resolve(this.values.at(-1)) });
     });
   }
