@@ -1,5 +1,6 @@
 /** A handler that makes a few calls in turn should hear of each refusal at once. */
 const QUICK_REFUSALS = 10;
+const LOOP_MEMORY_MS = 10_000;
 
 // Taken now, since a test may fake it.
 const { nextTick } = process;
@@ -48,8 +49,9 @@ export class Pacing {
     const caller = call.enclosing ?? this;
     const refused = this.callers.get(caller) ?? { comebacks: 0, followsUntil: -Infinity, isUnheard: false };
     if (refused.isUnheard) return;
-    // Many callers that each come back once are no loop.
-    if (caller === this && !this.followers.has(call) && refused.comebacks <= QUICK_REFUSALS) refused.comebacks = 0;
+    // Many callers that each come back once are no loop, and nor are those that come long after one.
+    const isLoopGoingOn = refused.comebacks > QUICK_REFUSALS && call.now() < refused.followsUntil + LOOP_MEMORY_MS;
+    if (caller === this && !this.followers.has(call) && !isLoopGoingOn) refused.comebacks = 0;
     refused.isUnheard = true;
     this.callers.set(caller, refused);
     const followsUntil = call.now() + paceMs;

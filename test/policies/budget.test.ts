@@ -140,12 +140,15 @@ describe('retries of an overload', () => {
 
   it('resume after one that works, though every first attempt gets a 429', async () => {
     const { attemptsOf } = await paused();
-    const attempts = [];
-    while (attempts.length < 8) {
-      attempts.push(await attemptsOf(vi.fn(async () => 'ok').mockRejectedValueOnce(httpError(429))));
-      await advance(10_000);
+    for (let pause = 0; pause < 3; pause++) {
+      const attempts = [];
+      while (attempts.length < 8) {
+        attempts.push(await attemptsOf(vi.fn(async () => 'ok').mockRejectedValueOnce(httpError(429))));
+        await advance(10_000);
+      }
+      expect(attempts).toEqual([1, 1, 1, 1, 2, 2, 2, 2]);
+      await attemptsOf(throttled());
     }
-    expect(attempts).toEqual([1, 1, 1, 1, 2, 2, 2, 2]);
   });
 
   it('leave alone a retry that renews a token', async () => {
@@ -156,10 +159,13 @@ describe('retries of an overload', () => {
     expect((await settle(call(work))).value).toBe('ok');
   });
 
-  it('are not paused by callers who give too little time', async () => {
-    const { call } = await subject('promise', { retry: { idempotent: true, delayMs: 1 } });
+  it.each([
+    ['context', (_registry, run) => withCallContext({ timeoutMs: 80 }, run)],
+    ['call', (registry, run) => registry.execute('page', run, { deadline: 80 })],
+  ])('are not paused by an enclosing %s that gives too little time', async (_name, hastily) => {
+    const { call, registry } = await subject('promise', { deadline: 5000, retry: { idempotent: true, delayMs: 1 } });
     const failsOnce = () => vi.fn(() => sleep(100)).mockRejectedValueOnce(refused());
-    for (const work of times(3, failsOnce)) await settle(withCallContext({ timeoutMs: 80 }, () => call(work)));
+    for (const work of times(3, failsOnce)) await settle(hastily(registry, () => call(work)));
     expect((await settle(call(failsOnce()))).state).toBe('resolved');
   });
 

@@ -141,6 +141,14 @@ describe('a circuit that a hang has opened', () => {
     }
   });
 
+  it('forgets a loop that has ended', async () => {
+    const { hang, inTurn } = await opened();
+    await timed(() => inTurn(13));
+    await advance(20_000);
+    await settle(hang());
+    expect((await timed(() => inTurn(2))).ms).toBe(0);
+  });
+
   it('lets a fallback answer at once', async () => {
     const { inTurn } = await opened({ fallback: () => 'spare' });
     expect(await timed(() => inTurn(50))).toEqual({ ms: 0, value: times(50, () => 'spare') });

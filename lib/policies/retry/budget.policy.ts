@@ -31,14 +31,14 @@ const earner: PolicyWatcher<RetryBudget> = {
     if (!run.attempt) return failure;
     const verdict = run.verdictOn(failure);
     if (verdict !== 'neutral') run.owner.state.record(verdict === 'failure', run.attempt.startedAt);
-    run.owner.state.futility.noteFailure(failure);
+    run.owner.state.futility.noteFailure(failure, run);
     return failure;
   },
 };
 
 const standIn: PolicyWatcher<RetryBudget> = {
   ...earner,
-  onEnd: (failure, { owner, attempt }) => attempt && owner.state.futility.noteStandIn(failure, owner.now()),
+  onEnd: (failure, run) => run.attempt && run.owner.state.futility.noteStandIn(failure, run),
 };
 
 /** Every method of the dependency earns tokens, whether or not it retries. */

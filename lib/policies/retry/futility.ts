@@ -1,4 +1,4 @@
-import type { PolicyFailure } from '../../core/contract.js';
+import type { PolicyFailure, PolicyRun } from '../../core/contract.js';
 import { clamp } from '../../support/clamp.js';
 
 /** The score is the retries that met an overload, less those that worked and a share of other successes. */
@@ -10,8 +10,9 @@ const FIRST_TRIAL = 4;
 const TRIAL_GROWTH = 4;
 
 /** A 409 is `busy` only with the call's own earlier request, and a hasty caller's timeout says nothing. */
-function isOverload({ outcome: { kind, expired, status } }: PolicyFailure): boolean {
-  return expired ? expired.source === 'declared' : kind === 'busy' && status !== 409;
+function isOverload(failure: PolicyFailure, run: PolicyRun): boolean {
+  const { kind, expired, status } = failure.outcome;
+  return expired ? run.wasFairTrial(failure) : kind === 'busy' && status !== 409;
 }
 
 /** Finds when retries only take the place of first attempts, as in a queue or under a quota that counts refusals. */
@@ -27,8 +28,8 @@ export class Futility {
     if (this.score > 0) this.score = Math.max(0, this.score - SCORE.forgivenPerSuccess);
   }
 
-  noteFailure(failure: PolicyFailure): void {
-    this.wantsStandIn ||= this.score >= SCORE.pauses && isOverload(failure);
+  noteFailure(failure: PolicyFailure, run: PolicyRun): void {
+    this.wantsStandIn ||= this.score >= SCORE.pauses && isOverload(failure, run);
   }
 
   /** In a pause, the attempt that follows an overload shows what a retry would have met, and adds no load. */
@@ -39,17 +40,18 @@ export class Futility {
   }
 
   /** `failure` is absent if it succeeded. */
-  noteStandIn(failure: PolicyFailure | undefined, now: number): void {
-    if (failure && !isOverload(failure)) return;
+  noteStandIn(failure: PolicyFailure | undefined, run: PolicyRun): void {
+    if (failure && !isOverload(failure, run)) return;
+    const now = run.owner.now();
     this.age(now);
     if (failure) this.overloadAt = now;
     this.score = clamp(this.score + (failure ? 1 : -1), 0, SCORE.most);
   }
 
   /** A trial that works ends the pause, since first attempts may go on failing where retries do not. */
-  noteRetry(failure: PolicyFailure | undefined, now: number): void {
-    this.noteStandIn(failure, now);
-    if (this.isOnTrial && !failure) this.score = 0;
+  noteRetry(failure: PolicyFailure | undefined, run: PolicyRun): void {
+    this.noteStandIn(failure, run);
+    if (this.isOnTrial && !failure) this.forget();
     this.isOnTrial = false;
   }
 
@@ -65,7 +67,10 @@ export class Futility {
   }
 
   private age(now: number): void {
-    if (now - this.overloadAt < MEMORY_MS) return;
+    if (now - this.overloadAt >= MEMORY_MS) this.forget();
+  }
+
+  private forget(): void {
     this.score = this.withheld = 0;
     this.nextTrial = FIRST_TRIAL;
   }

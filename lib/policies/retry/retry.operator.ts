@@ -88,7 +88,7 @@ class Try implements PolicyWatcher {
   private noteResult(previous: FailedTry, run: PolicyRun, failure: PolicyFailure | undefined): void {
     const { owner: call, attempt } = run;
     previous.run.discard(previous.failure);
-    if (attempt) budgetOf(call).futility.noteRetry(failure, call.now());
+    if (attempt) budgetOf(call).futility.noteRetry(failure, run);
     if (failure || !postponedTry(call)) return;
     // A retry that waited and succeeded gets its token back. Without this, a large batch would wait hours for the budget.
     call.keep(undefined);
