@@ -55,6 +55,11 @@ describe.each([[USUAL], [ALL]])('with %j and no numbers but a deadline', (polici
     expect((await scoreOf(world(methods, { policies, durationMs: 180_000 }))).lost).toBe(0);
   });
 
+  it('serves fan-outs that need most of their time, whenever they fall among a few other calls', async () => {
+    const methods = [{ ...method(220, 150, steady(12), fanOut(100, 1000, 1000)), sigma: 0.03 }];
+    expect((await scoreOf(world(methods, { policies }))).lost).toBeLessThan(0.001);
+  });
+
   it('serves hundreds of slow calls from a cold start', async () => {
     const methods = [method(5000, 3000, steady(100), fanOut(500, 0))];
     expect((await scoreOf(world(methods, { policies, durationMs: 10_000 }))).lost).toBe(0);

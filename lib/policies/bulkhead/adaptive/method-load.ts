@@ -51,8 +51,9 @@ export class MethodLoad {
     if (hasReplied) this.lastMs = ms;
     else if (allowedMs < Infinity) this.lastMs = allowedMs;
     this.scouts.recall();
-    // The calls that were in flight beside it are half done, on average, so their replies are due that much sooner.
-    if (hasReplied) this.silentSince = Math.max(this.silentSince, startedAt + ms / 2);
+    // Of many calls beside it, some are half done, so their replies are due that much sooner. A few may all be new.
+    const dueFromMs = this.active < STARTING_LIMIT ? ms : ms / 2;
+    if (hasReplied) this.silentSince = Math.max(this.silentSince, startedAt + dueFromMs);
     return hasReplied;
   }
 
