@@ -1,4 +1,4 @@
-import { Observable, type Observer, type Subscriber, type Subscription, throwError } from 'rxjs';
+import { Observable, type Observer, type Subscriber, throwError } from 'rxjs';
 import { onShallowStack } from '../../support/trampoline.js';
 import { type Caller, CallRun, type ResultKind } from '../call-run.js';
 import type { Method } from '../method.js';
@@ -9,9 +9,7 @@ const UNSUBSCRIBED_AFTER_MS = 5000;
 /** An Observable method is cold, and each subscription is a call. */
 export const observableKind = {
   call: (method, instance, args): Observable<unknown> =>
-    expectSubscriber(method.method, (subscriber) =>
-      subscribeTo(new CallRun(method, instance, args), subscriber, subscriber),
-    ),
+    expectSubscriber(method.method, (subscriber) => subscribeTo(new CallRun(method, instance, args), subscriber)),
   fail: (error) => throwError(() => error),
 } satisfies ResultKind;
 
@@ -33,9 +31,9 @@ export function expectSubscriber(
   });
 }
 
-export function subscribeTo(run: CallRun, subscriber: Observer<unknown>, subscription: Subscription): void {
-  subscription.add(() => leave(run));
-  if (!subscription.closed) run.start(new Notifier(run, subscriber));
+export function subscribeTo(run: CallRun, subscriber: Subscriber<unknown>): void {
+  subscriber.add(() => leave(run));
+  if (!subscriber.closed) run.start(new Notifier(run, subscriber));
 }
 
 export function leave(run: CallRun): void {

@@ -104,7 +104,7 @@ class FirstCall extends Subscription implements Observer<unknown> {
   private serve(subscriber: Subscriber<unknown>): void {
     const { method, run, claimed } = this;
     this.claimed = true;
-    if (!claimed && run.parked) return subscribeTo(run, subscriber, subscriber);
+    if (!claimed && run.parked) return subscribeTo(run, subscriber);
     // An Observable method is cold, and a refused call never ran. A Promise's result is only read again.
     const wasRefused = method.kind === undecidedKind && this.ending !== undefined && !this.ran;
     if (claimed && (method.kind === observableKind || wasRefused)) {

@@ -7,10 +7,8 @@ export const worstState = (states: (string | undefined)[]): State | undefined =>
   WORST_FIRST.find((state) => states.includes(state));
 
 export function mergeTrends(trends: Trend[]): Trend | undefined {
-  const add = (series: keyof Trend): number[] => {
-    const length = Math.max(...trends.map((trend) => trend[series].length));
-    return Array.from({ length }, (_, index) => sumOf(trends, (trend) => trend[series].at(index - length)));
-  };
+  const add = (series: keyof Trend): number[] =>
+    columnsOf(trends.map((trend) => trend[series])).map((counts) => sumOf(counts, (count) => count));
   return trends[0] && { answered: add('answered'), lost: add('lost') };
 }
 

@@ -1,13 +1,12 @@
 import type { Catalogue } from '../../registry/catalogue.js';
 import type { BreakwaterEvent } from '../../registry/policy-types.js';
+import { setBounded } from '../../support/bounded.js';
 import type { Entry } from '../view.js';
 
 /** For each dependency, and again for its keys together, so that a loud one cannot push out the others' events. */
 const MAX_ENTRIES = 20;
 /** Of those, the starts of outages, which are not pushed out. */
 const MAX_ONGOING = 10;
-/** Beyond this many dependencies, the one that has been quiet for longest is forgotten. */
-const MAX_LOGGED = 1000;
 /** A run of like events ends with a gap this long. */
 const GAP_MS = 60_000;
 
@@ -55,9 +54,9 @@ export class EventLog {
     const kind = { isStateChange: turn !== undefined, isOngoing, observed, isSealed: false };
     entries.unshift({ at, lastAt: at, dependency, key, text, count: 1, order: this.written++, ...kind });
     if (entries.length > MAX_ENTRIES) dropStalest(entries);
+    // So that the dependency which has been quiet for longest is the one that is forgotten.
     this.books.delete(dependency);
-    this.books.set(dependency, book);
-    if (this.books.size > MAX_LOGGED) this.books.delete(this.books.keys().next().value!);
+    setBounded(this.books, dependency, book);
   }
 
   /** When the dependency's refusals and timeouts began, if they are still coming. */

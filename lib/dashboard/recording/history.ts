@@ -1,5 +1,6 @@
 import type { AttemptEndEvent } from '../../core/events.js';
 import type { DependencyState } from '../../registry/dependency.js';
+import { pushBounded } from '../../support/bounded.js';
 import { type Counts, GROUPS, lostOf, noCalls, rounded, sumOf } from '../counts.js';
 import { type Frame, FRAME_MS, MAX_FRAMES, type Trend, TREND_COLUMNS } from '../view.js';
 import { Histogram } from './histogram.js';
@@ -47,7 +48,7 @@ export class History {
   endFrame(elapsedMs: number): void {
     const frame = this.frameOf(elapsedMs);
     for (let left = Math.min(MAX_FRAMES, Math.max(1, Math.round(elapsedMs / FRAME_MS))); left > 0; left--) {
-      if (this.frames.push(frame) > MAX_FRAMES) this.frames.shift();
+      pushBounded(this.frames, frame, MAX_FRAMES);
       if (this.framesEnded++ % FRAMES_PER_SLICE === 0) this.slices.unshift(new Histogram());
       if (this.slices.length > MAX_FRAMES / FRAMES_PER_SLICE) this.slices.pop();
     }
