@@ -91,7 +91,7 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
   /** The caller has its answer, and a fork is still at work. */
   private isOutlived = false;
   private failure: Failure | undefined = undefined;
-  /** Gives the caller the refusal that is being held back. */
+  /** Gives the caller the failure that is being held back. */
   private endPace: (() => void) | undefined = undefined;
 
   constructor(
@@ -145,8 +145,9 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
 
   error(failure: Failure): void {
     if (this.closed) return;
-    if (failure.outcome.paceMs && !this.call.method.isShadow && !this.worksFor)
-      this.pace(failure, failure.outcome.paceMs);
+    const { timing, isEnforced, isShadow } = this.call.method;
+    const paceMs = isEnforced && !isShadow && !this.worksFor ? timing.paceMs(failure.outcome) : 0;
+    if (paceMs > 0) this.pace(failure, paceMs);
     else this.reject(failure);
   }
 

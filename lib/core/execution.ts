@@ -107,6 +107,10 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
     return this.root.call.limit?.ms;
   }
 
+  get quickMs(): number {
+    return this.root.call.method.timing.quickMs;
+  }
+
   get cancellation(): Failure | undefined {
     return this.root.call.cancellation;
   }

@@ -2,6 +2,7 @@ import type { UserValue } from '../support/shapes.js';
 import type { Timers } from '../support/timers.js';
 import type { Runtime } from './runtime.js';
 import type { StageTraits } from './stage.js';
+import type { Timing } from './timing.js';
 
 /** What a method's policies together say about it. */
 export interface Traits extends StageTraits {
@@ -29,6 +30,7 @@ export interface Method {
   /** Its dependency's rules, which only classify/ and effects/ read, and what has been seen of it, which only effects/ does. */
   readonly rules: object;
   readonly history: object;
+  readonly timing: Timing;
   /** Those of a shadow do not keep the process alive. */
   readonly timers: Timers;
   /** False in `observe` and `off`, where its calls must go as they would with no decorators. */

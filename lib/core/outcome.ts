@@ -82,8 +82,8 @@ export interface Outcome {
   readonly shed?: boolean;
   /** The policy that gave it will go on if the call comes by again, once every policy is ready. */
   readonly postponed?: boolean;
-  /** For a refusal, how long the call would have taken. A caller that keeps coming straight back waits that long for it. */
-  readonly paceMs?: number;
+  /** A caller that keeps coming straight back waits for this refusal, for as long as the call would have taken. */
+  readonly paced?: boolean;
   /** The dependency says that the time we gave it ran out. */
   readonly outOfTime?: boolean;
   /** The deadline in this process that ended the work. */

@@ -177,6 +177,8 @@ export interface PolicyExecution<State> {
   readonly deadline: TimeLimit | undefined;
   /** The length of the call's own limit, if it has one. */
   readonly limitMs: number | undefined;
+  /** Few of its method's answers have come sooner than this. 0 until there have been some. */
+  readonly quickMs: number;
   /** Why the call was cancelled, if it was. */
   readonly cancellation: Failure | undefined;
   /** The attempt around this call has been cancelled, so no one would get an answer. */

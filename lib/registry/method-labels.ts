@@ -1,3 +1,4 @@
+import { Timing } from '../core/timing.js';
 import { MethodHistory } from '../effects/index.js';
 import { LogLine, methodInLog } from '../support/log-line.js';
 import { logger } from '../support/logger.js';
@@ -6,10 +7,18 @@ import { logger } from '../support/logger.js';
 const MAX_OPERATIONS = 100;
 const OTHER_OPERATIONS = 'other';
 
+interface Memory {
+  readonly history: MethodHistory;
+  readonly timing: Timing;
+}
+
 /** The labels of one dependency's methods and operations, and what is remembered under each. */
 export class MethodLabels {
+  /** Of any method. It is all that is known of one that has never been run. */
+  lastFailureMs = 0;
+
   private readonly operations = new Set<string>();
-  private readonly histories = new Map<string, MethodHistory>();
+  private readonly memories = new Map<string, Memory>();
   private readonly warnings = new Set<string>();
 
   constructor(private readonly dependency: string) {}
@@ -30,10 +39,10 @@ export class MethodLabels {
     return OTHER_OPERATIONS;
   }
 
-  historyOf(label: string): MethodHistory {
-    const history = this.histories.get(label) ?? new MethodHistory();
-    this.histories.set(label, history);
-    return history;
+  memoryOf(label: string): Memory {
+    const memory = this.memories.get(label) ?? { history: new MethodHistory(), timing: new Timing(this) };
+    this.memories.set(label, memory);
+    return memory;
   }
 
   warnOnce(label: string, topic: string, message: string): void {

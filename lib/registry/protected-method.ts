@@ -63,7 +63,7 @@ export class ProtectedMethod {
       label,
       traits: plan.traits,
       rules: plan.rules,
-      history: state.labels.historyOf(label),
+      ...state.labels.memoryOf(label),
       timers: state.runtime.timers,
       isEnforced: plan.mode === 'enforce',
       isShadow: false,

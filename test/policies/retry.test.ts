@@ -235,3 +235,17 @@ describe.each(STYLES)('retry (%s)', (style) => {
     expect(work).toHaveBeenCalledTimes(1);
   });
 });
+
+describe('a retry with less time left than an answer takes', () => {
+  it.each([
+    ['is left out', { idempotent: true }, 1],
+    ['is made for a keyed write, which may be answered from a record', { idempotencyKey: true }, 2],
+  ])('%s', async (_, retry, attempts) => {
+    const { call } = await subject('promise', { retry, deadline: 1000 });
+    for (let done = 0; done < 10; done++) await settle(call(() => sleep(700)));
+    const work = vi.fn(() => sleep(work.mock.calls.length === 1 ? 700 : 0).then(() => Promise.reject(httpError(504))));
+    const send = 'idempotent' in retry ? work : () => currentCall()!.sendWithKey(work);
+    expect((await settle(call(send))).error).toEqual(httpError(504));
+    expect(Math.min(work.mock.calls.length, 2)).toBe(attempts);
+  });
+});

@@ -169,6 +169,62 @@ describe('a loop whose calls queue for a slot before they are refused', () => {
   });
 });
 
+describe('a loop that meets quick errors', () => {
+  const methods = [method(2000, 100, { kind: 'loop', items: 2000, workers: 4 })];
+
+  it.each([[['retry']], [['bulkhead']], [['rateLimit']], [USUAL]] as const)(
+    'loses only the items of the time that they last, with %j',
+    async (policies) => {
+      const faults = [{ kind: 'stray-429s', share: 1, fromMs: 10_000, toMs: 13_000 }] as const;
+      const { lost, lostBare } = await scoreOf(world(methods, { policies, faults }));
+      expect(lostBare).toBeGreaterThan(0.75);
+      expect(lost).toBeLessThan(0.1);
+    },
+  );
+
+  it('keeps the pace of a hang when one probe fails at once', async () => {
+    expect(harmOf(await scoreOf(worldOf(91_806)))).toBeLessThan(0.02);
+  });
+});
+
+describe('a latency that has risen to half the deadline, with no queue', () => {
+  it.each([1, 7])('costs a burst next to nothing, at %d replicas', async (replicas) => {
+    const bursts = { kind: 'bursts', perSecond: 300 * replicas, forMs: 3700, everyMs: 20_000 } as const;
+    const faults = [{ kind: 'slower', factor: 64, fromMs: 10_000, toMs: 30_000 }] as const;
+    const { lost } = await scoreOf(world([method(2800, 23, bursts)], { replicas, faults, durationMs: 30_000 }));
+    expect(lost).toBeLessThan(0.01);
+  });
+});
+
+describe('a call that needs most of its deadline', () => {
+  it('spends no quota on a retry that could not finish', async () => {
+    const capacity = {
+      kind: 'quota',
+      limit: 100,
+      windowMs: 10_000,
+      window: 'fixed',
+      countsRefused: false,
+      says: 'retry-after',
+    } as const;
+    const score = await scoreOf(world([method(1900, 1400, steady(13))], { capacity, durationMs: 120_000 }));
+    expect(harmOf(score)).toBeLessThan(0.005);
+  });
+});
+
+describe('the end of an outage', () => {
+  it('is seen before a slow probe is answered', async () => {
+    const faults = [{ kind: 'dead', fromMs: 0, toMs: 30_000 }] as const;
+    expect(harmOf(await scoreOf(world([method(40_000, 20_000, steady(10))], { faults })))).toBeLessThan(0.04);
+  });
+
+  it('costs no fan-out that comes after a lull, just behind a call of a method that was well', async () => {
+    const methods = [method(2000, 1000, fanOut(1, 0, 29_990)), method(2000, 40, fanOut(100, 10_000, 20_000))];
+    const faults = [{ kind: 'dead', fromMs: 9000, toMs: 15_000 }] as const;
+    const { endings } = await play(world(methods, { faults, durationMs: 31_000 }));
+    expect(endings.slice(-100)).toEqual(Array(100).fill('ok'));
+  });
+});
+
 describe('an outage that is most of a caller’s life', () => {
   it.each([5, 10, 15, 20])('is seen to end within a hundredth of its calls, at %d a second', async (perSecond) => {
     const faults = [{ kind: 'dead', fromMs: 0, toMs: 45_000 }] as const;

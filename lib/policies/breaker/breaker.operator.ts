@@ -68,7 +68,7 @@ function refuse(breaker: Breaker, call: PolicyExecution<unknown>): PolicyFailure
   return call.refusal(
     'circuit-open',
     call.explain(() => new CircuitOpenError(call.dependency, retryAfterMs), text, cause),
-    { paceMs: breaker.paceMs },
+    { paced: breaker.isGuessing },
   );
 }
 
@@ -127,7 +127,6 @@ class Trial implements PolicyWatcher {
     // One request that passes through two methods of a dependency is one outcome.
     const counted = attempt && verdict === nestedVerdicts.get(attempt) && this.permit.name === 'closed';
     const hungForMs = attempt && failure?.outcome.expired ? now - attempt.startedAt : 0;
-    if (attempt && !attempt.isStream) this.breaker.noteDuration(verdict, now - attempt.startedAt);
     if (verdict !== 'neutral') this.breaker.methods.note(this.method, verdict === 'failure', now, hungForMs);
     this.breaker.record(
       this.permit,

@@ -1,7 +1,6 @@
 import type { PolicyFailure, Verdict } from '../../core/contract.js';
 import { OutcomeWindow, type Tally } from '../../support/outcome-window.js';
 import type { Clock } from '../../support/clock.js';
-import { Latency } from '../../support/latency.js';
 import type { CircuitState } from './breaker.events.js';
 import type { BreakerSettings } from './breaker.options.js';
 import { FailureRun, isOverThreshold, MethodRuns } from './opening.js';
@@ -26,7 +25,7 @@ interface HalfOpen {
   readonly outage: Outage;
   readonly running: Set<Probe>;
   successes: number;
-  /** Every call is a probe, since the failures are too old to refuse it for. */
+  /** Every call is a probe, since the failures no longer say what it would meet. */
   isStale: boolean;
 }
 
@@ -45,6 +44,8 @@ export type Permit = Closed | Probe;
 export type Totals = Record<'calls' | 'failures' | 'asked' | 'failedProbes', number>;
 
 const OPEN_JITTER = 0.1;
+/** A probe that runs for this many times as long as any has taken to fail is not failing in that way. */
+const OUTLASTS = 10;
 
 const closed = (): Closed => ({ name: 'closed', pending: 0 });
 const halfOpenAfter = (outage: Outage): HalfOpen => ({
@@ -75,8 +76,8 @@ export class Breaker {
   private callsInOutage = 0;
   /** When it last opened or had a call while not closed. */
   private askedAt = 0;
-  private readonly answers = new Latency();
-  private lastFailureMs = 0;
+  /** In this outage. */
+  private longestFailedProbeMs: number | undefined = undefined;
 
   constructor(
     public settings: BreakerSettings,
@@ -106,9 +107,9 @@ export class Breaker {
     return this.hasPlaceForProbe(state, this.clock.now()) ? 0 : Infinity;
   }
 
-  /** How long a call would take if it were not refused: as long as an answer, or as the last failure if that is longer. */
-  get paceMs(): number {
-    return hasNoNumbers(this.settings) && !this.forced ? Math.max(this.answers.meanMs, this.lastFailureMs) : 0;
+  /** No one has told it how to refuse. */
+  get isGuessing(): boolean {
+    return hasNoNumbers(this.settings) && !this.forced;
   }
 
   get opening(): CircuitOpening | undefined {
@@ -142,11 +143,13 @@ export class Breaker {
     this.totals.asked++;
     this.callsInOutage++;
     const now = this.clock.now();
-    const idleMs = now - this.askedAt;
+    // A fan-out that comes after a lull would otherwise be refused for an outage that may be long over.
+    if (state.name === 'half-open')
+      state.isStale ||= hasNoNumbers(this.settings) && now - this.askedAt > this.settings.maxOpenMs;
     this.askedAt = now;
     if (method !== undefined && this.spares(method))
       return { name: 'probe', halfOpen: halfOpenAfter(state.outage), startedAt: now };
-    return state.name === 'half-open' ? this.admitProbe(state, now, idleMs) : undefined;
+    return state.name === 'half-open' ? this.admitProbe(state, now) : undefined;
   }
 
   /** Whether the circuit is still as it was when it gave the permit. */
@@ -170,11 +173,6 @@ export class Breaker {
     this.reason = this.reasonNow('failures', cause);
     this.askedAt = now;
     this.trip({ since: this.run.since, doublings: 0 }, now);
-  }
-
-  noteDuration(verdict: Verdict, ms: number): void {
-    if (verdict === 'success') this.answers.note(ms);
-    else if (verdict === 'failure') this.lastFailureMs = ms;
   }
 
   forceOpen(): void {
@@ -209,6 +207,7 @@ export class Breaker {
     this.run.end();
     this.window = new OutcomeWindow(this.settings);
     this.callsInOutage = 0;
+    this.longestFailedProbeMs = undefined;
     this.become(closed());
   }
 
@@ -240,14 +239,19 @@ export class Breaker {
   private hasPlaceForProbe(halfOpen: HalfOpen, now: number): boolean {
     // A probe that hangs gives up its place, or the circuit would stay half-open for ever.
     const patienceMs = probePatienceMs(halfOpen.outage, now, this.settings, this.traffic);
-    for (const probe of halfOpen.running) if (now - probe.startedAt >= patienceMs) halfOpen.running.delete(probe);
+    for (const probe of halfOpen.running) {
+      if (now - probe.startedAt < patienceMs) continue;
+      halfOpen.running.delete(probe);
+      // Whatever made the others fail at once is over, and a slow answer would keep the circuit open for as long again.
+      halfOpen.isStale ||=
+        hasNoNumbers(this.settings) && patienceMs > OUTLASTS * (this.longestFailedProbeMs ?? Infinity);
+    }
     return halfOpen.running.size < Math.max(1, this.settings.probes - halfOpen.successes);
   }
 
-  private admitProbe(halfOpen: HalfOpen, now: number, idleMs: number): Probe | undefined {
-    // A fan-out that comes after a lull would otherwise be refused for an outage that may be long over.
-    halfOpen.isStale ||= hasNoNumbers(this.settings) && idleMs > this.settings.maxOpenMs;
-    if ((!halfOpen.isStale && !this.hasPlaceForProbe(halfOpen, now)) || this.mayProbe?.() === false) return undefined;
+  private admitProbe(halfOpen: HalfOpen, now: number): Probe | undefined {
+    const hasPlace = this.hasPlaceForProbe(halfOpen, now) || halfOpen.isStale;
+    if (!hasPlace || this.mayProbe?.() === false) return undefined;
     const probe: Probe = { name: 'probe', halfOpen, startedAt: now };
     halfOpen.running.add(probe);
     return probe;
@@ -256,6 +260,8 @@ export class Breaker {
   private recordProbe(probe: Probe, verdict: Verdict, now: number, failure: PolicyFailure | 'slow'): void {
     const { halfOpen } = probe;
     halfOpen.running.delete(probe);
+    if (verdict === 'failure')
+      this.longestFailedProbeMs = Math.max(this.longestFailedProbeMs ?? 0, now - probe.startedAt);
     if (verdict === 'failure' && this.honours(probe)) {
       this.totals.failedProbes++;
       this.run.extend();

@@ -226,7 +226,7 @@ class QueuedAttempt extends QueuedCall<Bulkhead> implements Ticket {
       call.refusal(
         'bulkhead-full',
         call.explain(() => new BulkheadFullError(call.dependency), limit),
-        { paceMs: this.load?.paceMs },
+        { paced: this.load !== undefined },
       ),
     );
   }

@@ -97,7 +97,7 @@ function refusal({ limiter, call, latency }: Passage, waitMs: number): PolicyFai
   return call.refusal(
     'rate-limited',
     call.explain(() => new RateLimitedError(call.dependency, waitMs), why),
-    { paceMs: latency?.meanMs },
+    { paced: latency !== undefined },
   );
 }
 

@@ -56,8 +56,12 @@ export function decide(
   if (outcome.expired && outcome.expired === call.deadline) return 'deadline';
 
   const { maxElapsedMs = Math.max(MAX_ELAPSED_MS, call.limitMs ?? 0) } = settings;
+  // One that cannot finish only takes the dependency from another call. The repeat of a keyed write may be answered at once.
+  const neededMs = call.mayChangeTarget ? call.quickMs : 0;
+  const isTooLate = (delayMs: number): boolean =>
+    call.now() + delayMs - call.startedAt > maxElapsedMs || delayMs + neededMs > call.remainingMs;
   const obstacle = (delayMs: number): string | undefined =>
-    call.now() + delayMs - call.startedAt > maxElapsedMs ? 'deadline' : call.wouldRefuse(delayMs);
+    isTooLate(delayMs) ? 'deadline' : call.wouldRefuse(delayMs);
   if (retryAfterMs > 0 && obstacle(retryAfterMs) === 'deadline') return 'retry-after';
   const delayMs = chooseDelay();
   const reason = obstacle(delayMs) as WithheldReason | undefined;

@@ -14,6 +14,8 @@ const MOST_GROWTH = 2;
 const LEAST_ADMITTED = 1 / 10;
 /** Latency that is under this share of its lowest so far is a queue that is draining. */
 const DRAINING = 0.8;
+/** A queue would have doubled with the calls in flight. This many attempts that took under a fifth longer show none. */
+const CONTROL = { inFlight: 2, count: 8, latency: 1.2 };
 
 /** A limit that is being steered by latency, and the evidence on whether that helps. */
 export class Cut {
@@ -30,12 +32,15 @@ export class Cut {
   /** Timeouts cut once, which drains any queue. Cutting on would only slow the recovery from a hang. */
   private leastForTimeouts: number | undefined = undefined;
   private halvings = 0;
+  /** The attempts that were running when it was made, and had far more beside them than its `cause` had. */
+  private readonly control: { readonly order: number; readonly round: Round; readonly cause: Round };
   private readonly start: { readonly at: number; readonly asked: number };
   private hasHadAnswers: boolean;
 
   constructor(run: Round, slots: number, { active, lastOrder, asked }: Usage, now: number) {
     this.start = { at: now, asked };
     this.order = lastOrder;
+    this.control = { order: lastOrder, round: new Round(now), cause: run };
     // The first calls to time out in a hang had few beside them, and more are needed to find its end.
     if (!run.mostlyAnswered)
       this.leastForTimeouts = Math.max(run.inFlight * run.factor, Math.floor(active * run.factor));
@@ -58,6 +63,7 @@ export class Cut {
   /** Says whether the attempt has ended a round, which sets `slots`. `limit` is what they are now, within their bounds. */
   add(sample: Sample, aimMs: number, limit: number, { lastOrder, asked }: Usage, now: number): boolean {
     const { round } = this;
+    if (sample.order <= this.control.order) return this.weighControl(sample, aimMs);
     if (sample.order <= this.order) return false;
     const wholeSlots = Math.max(1, Math.floor(limit));
     if (sample.ending === 'answered') this.hasHadAnswers = true;
@@ -81,6 +87,18 @@ export class Cut {
   private lowered(round: Round, limit: number): number {
     const slots = Math.min(limit, round.inFlight * round.factor);
     return round.mostlyAnswered ? slots : Math.min(limit, Math.max(slots, (this.leastForTimeouts ??= slots)));
+  }
+
+  /** A burst shows what more calls do long before a round under the cut can. Says whether they did no harm. */
+  private weighControl(sample: Sample, aimMs: number): boolean {
+    const { round, cause } = this.control;
+    if (!cause.mostlyAnswered || sample.inFlight < CONTROL.inFlight * (cause.inFlight + 1)) return false;
+    round.add(sample, aimMs, sample.inFlight);
+    if (round.count !== CONTROL.count || !round.mostlyAnswered || round.meanMs > CONTROL.latency * cause.meanMs)
+      return false;
+    this.halvings = HALVINGS_IN_VAIN;
+    this.last = round;
+    return true;
   }
 
   /** A queue under control meets the aim, and has no timeouts among its answers. */

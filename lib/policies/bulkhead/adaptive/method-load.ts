@@ -17,7 +17,6 @@ export class MethodLoad {
   /** Calls that came while it seemed to hang. They wait apart from the queue, so that other methods can pass. */
   readonly held = new WaitQueue<Waiter>();
 
-  private lastMs = 0;
   private active = 0;
   private silentSince = 0;
   private readonly scouts = new Scouts();
@@ -32,11 +31,6 @@ export class MethodLoad {
     return Math.min(this.neededMs, this.baseline.usualMs * MARGIN);
   }
 
-  /** How long a call would take if it were not refused: as long as an answer, or as the last attempt if that is longer. */
-  get paceMs(): number {
-    return Math.max(this.neededMs, this.lastMs);
-  }
-
   enter(now: number): void {
     if (this.active++ === 0) this.silentSince = now;
   }
@@ -46,10 +40,8 @@ export class MethodLoad {
   }
 
   /** Says whether the dependency replied, with an answer or with an error. */
-  record({ ending, startedAt, ms, allowedMs }: Sample): boolean {
+  record({ ending, startedAt, ms }: Sample): boolean {
     const hasReplied = ending === 'answered' || ending === 'failed';
-    if (hasReplied) this.lastMs = ms;
-    else if (allowedMs < Infinity) this.lastMs = allowedMs;
     this.scouts.recall();
     // Of many calls beside it, some are half done, so their replies are due that much sooner. A few may all be new.
     const dueFromMs = this.active < STARTING_LIMIT ? ms : ms / 2;
