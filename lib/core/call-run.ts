@@ -213,8 +213,11 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
       pacing.note(call, paceMs);
       this.reject(failure);
     };
-    const leftMs = Math.floor(Math.min(paceMs, call.limit?.ms ?? Infinity) - (call.now() - call.startedAt));
-    if (leftMs <= 0 || call.cancellation || !pacing.isLooping(call)) return hand();
+    const tookMs = call.now() - call.startedAt;
+    const holdMs =
+      tookMs >= paceMs || call.cancellation ? 0 : pacing.holdMs(call, paceMs, failure.outcome.kind === 'busy');
+    const leftMs = Math.floor(Math.min(holdMs, call.limit?.ms ?? Infinity) - tookMs);
+    if (leftMs <= 0) return hand();
     call.clearLimit();
     const timer = timers.set(leftMs, { onTimer: () => this.endPace?.() });
     this.endPace = (): void => {

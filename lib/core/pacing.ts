@@ -1,5 +1,9 @@
+import { clamp } from '../support/clamp.js';
+
 /** A handler that makes a few calls in turn should hear of each refusal at once. */
 const QUICK_REFUSALS = 10;
+/** At its usual pace a long loop can keep a quota spent for ever. So after 429s it slows by one pace for this many calls. */
+const BACKOFF = { comebacks: 25, most: 8 };
 const LOOP_MEMORY_MS = 10_000;
 
 // Taken now, since a test may fake it.
@@ -22,7 +26,7 @@ interface Refused {
 }
 
 /**
- * A refusal takes no time, so a loop that catches each error would use up its whole list in the shortest outage.
+ * A refusal, ours or the server's, takes next to no time, so a loop that catches each error would use up its whole list in the shortest outage.
  * This finds the callers that keep coming straight back.
  */
 export class Pacing {
@@ -36,12 +40,13 @@ export class Pacing {
     if (this.isJustHeard) this.followers.add(call);
   }
 
-  /** Whether this refusal should take as long as the call would have. */
-  isLooping(call: Call): boolean {
+  /** How long the call should take to fail, where its method's pace is `paceMs`. 0 unless its caller is a loop. */
+  holdMs(call: Call, paceMs: number, isThrottled: boolean): number {
     const refused = this.callers.get(call.enclosing ?? this);
-    if (!refused) return false;
+    if (!refused) return 0;
     const follows = call.enclosing ? call.startedAt <= refused.followsUntil : this.followers.has(call);
-    return follows && ++refused.comebacks > QUICK_REFUSALS;
+    if (!follows || ++refused.comebacks <= QUICK_REFUSALS) return 0;
+    return isThrottled ? paceMs * clamp(refused.comebacks / BACKOFF.comebacks, 1, BACKOFF.most) : paceMs;
   }
 
   /** The call's caller is being given a refusal. */

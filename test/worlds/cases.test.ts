@@ -182,6 +182,20 @@ describe('a loop that meets quick errors', () => {
     },
   );
 
+  it('backs off from a quota that its usual pace would keep spent', async () => {
+    const capacity = {
+      kind: 'quota',
+      limit: 25,
+      windowMs: 1000,
+      window: 'sliding',
+      countsRefused: true,
+      says: 'nothing',
+    } as const;
+    const { lost, lostBare } = await scoreOf(world(methods, { policies: ['retry'], capacity }));
+    expect(lostBare).toBeGreaterThan(0.95);
+    expect(lost).toBeLessThan(0.5);
+  });
+
   it('keeps the pace of a hang when one probe fails at once', async () => {
     expect(harmOf(await scoreOf(worldOf(91_806)))).toBeLessThan(0.02);
   });
