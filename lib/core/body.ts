@@ -264,9 +264,9 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
     const isFirst = state === 'waiting';
     if (isFirst && failure && !attempt.cancellation && !isPolicyError(failure.error)) call.realFailure = failure;
     this.state = isFirst && attempt.isStream && attempt.working && !failure ? 'streaming' : 'answered';
-    const { runtime, isShadow, timing } = call.method;
+    const { runtime, isShadow } = call.method;
     if (isFirst && !isShadow)
-      timing.note((attempt.isStream ? call.now() : attempt.resultAt) - attempt.startedAt, failure?.outcome);
+      root.timing.noteAttempt((attempt.isStream ? call.now() : attempt.resultAt) - attempt.startedAt, failure?.outcome);
     if (this.state === 'streaming' || !runtime.traffic.hasListeners || isShadow) return;
     const outcome = failure?.outcome.kind ?? 'success';
     const event = { type: 'attempt', attempt: attempt.number, outcome, durationMs: call.now() - attempt.startedAt };

@@ -145,8 +145,9 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
 
   error(failure: Failure): void {
     if (this.closed) return;
-    const { timing, isEnforced, isShadow } = this.call.method;
-    const paceMs = isEnforced && !isShadow && !this.worksFor ? timing.paceMs(failure.outcome) : 0;
+    const { runtime, isEnforced, isShadow } = this.call.method;
+    const mayHold = isEnforced && !isShadow && !this.worksFor && !runtime.skipsBackoff && !runtime.shuttingDown;
+    const paceMs = mayHold ? runtime.pacing.paceMs(this.call, failure.outcome, this.timing) : 0;
     if (paceMs > 0) this.pace(failure, paceMs);
     else this.reject(failure);
   }
@@ -169,6 +170,7 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
     if (!this.answered) this.call.cancel((this.failure = UNSUBSCRIBED));
     if (this.closed) return;
     this.close();
+    this.endPace?.();
     this.dropData();
   }
 
@@ -208,21 +210,23 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
 
   private pace(failure: Failure, paceMs: number): void {
     const { call } = this;
-    const { pacing, timers } = call.method.runtime;
+    const { runtime } = call.method;
+    const { pacing, timers } = runtime;
     const hand = (): void => {
       pacing.note(call, paceMs);
       this.reject(failure);
     };
     const tookMs = call.now() - call.startedAt;
-    const holdMs =
-      tookMs >= paceMs || call.cancellation ? 0 : pacing.holdMs(call, paceMs, failure.outcome.kind === 'busy');
+    const holdMs = tookMs >= paceMs || call.cancellation ? 0 : pacing.holdMs(call, paceMs, failure.outcome);
     const leftMs = Math.floor(Math.min(holdMs, call.limit?.ms ?? Infinity) - tookMs);
     if (leftMs <= 0) return hand();
     call.clearLimit();
     const timer = timers.set(leftMs, { onTimer: () => this.endPace?.() });
+    const shutdown = runtime.whenShuttingDown(() => this.endPace?.());
     this.endPace = (): void => {
       this.endPace = undefined;
       timer.cancel();
+      shutdown.unsubscribe();
       if (!this.closed) call.resume(hand);
     };
   }

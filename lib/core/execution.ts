@@ -108,7 +108,7 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
   }
 
   get quickMs(): number {
-    return this.root.call.method.timing.quickMs;
+    return this.root.timing.quickMs;
   }
 
   get cancellation(): Failure | undefined {

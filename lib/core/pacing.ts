@@ -1,4 +1,6 @@
 import { clamp } from '../support/clamp.js';
+import type { Outcome } from './outcome.js';
+import { isTurnedAway, type Timing } from './timing.js';
 
 /** A handler that makes a few calls in turn should hear of each refusal at once. */
 const QUICK_REFUSALS = 10;
@@ -35,18 +37,25 @@ export class Pacing {
   private readonly followers = new WeakSet<Call>();
   private isJustHeard = false;
 
+  /** How long a loop should take over this failure. Where someone may be waiting, the dependency's own come at once. */
+  paceMs(call: Call, failure: Outcome, timing: Timing): number {
+    if (failure.paced) return timing.unrefusedMs;
+    // A timeout has taken its time, but the call after it is still the loop's.
+    return (isTurnedAway(failure) || failure.expired) && !call.enclosing ? timing.meanMs : 0;
+  }
+
   /** It may queue before it is refused, and the turn is over by then. */
   noteStart(call: Call): void {
     if (this.isJustHeard) this.followers.add(call);
   }
 
   /** How long the call should take to fail, where its method's pace is `paceMs`. 0 unless its caller is a loop. */
-  holdMs(call: Call, paceMs: number, isThrottled: boolean): number {
+  holdMs(call: Call, paceMs: number, { kind }: Outcome): number {
     const refused = this.callers.get(call.enclosing ?? this);
     if (!refused) return 0;
     const follows = call.enclosing ? call.startedAt <= refused.followsUntil : this.followers.has(call);
     if (!follows || ++refused.comebacks <= QUICK_REFUSALS) return 0;
-    return isThrottled ? paceMs * clamp(refused.comebacks / BACKOFF.comebacks, 1, BACKOFF.most) : paceMs;
+    return kind === 'busy' ? paceMs * clamp(refused.comebacks / BACKOFF.comebacks, 1, BACKOFF.most) : paceMs;
   }
 
   /** The call's caller is being given a refusal. */

@@ -7,6 +7,7 @@ import type { Method } from './method.js';
 import type { Failure } from './outcome.js';
 import type { PolicyStates } from './policy.js';
 import type { LimitOwner } from './scope.js';
+import { Timing } from './timing.js';
 
 /** An attempt that the repeat rule has let be repeated. */
 export interface Cleared {
@@ -58,6 +59,12 @@ export abstract class Passage implements Root, CallRunner {
 
   constructor(method: Method, instance: unknown, args: unknown[]) {
     this.call = new Call(method, instance, args);
+  }
+
+  /** One tenant's latency says nothing of another's. */
+  get timing(): Timing {
+    const { states } = this;
+    return states?.partition === undefined ? this.call.method.timing : (states.timing ??= new Timing());
   }
 
   /** Counts another call's writes as its own, and so as those of the work around it, since that call worked for it. */

@@ -4,6 +4,7 @@ import type { AnyEvent, EventDetail } from './events.js';
 import type { PolicyRuntime } from './runtime.js';
 import type { PolicyExecution, PolicyStage } from './stage.js';
 import type { PolicyTelemetry } from './telemetry.js';
+import type { Timing } from './timing.js';
 
 /** A Standard Schema whose answer is synchronous, as from Zod, Valibot or ArkType. */
 export interface OptionsSchema<Output> {
@@ -137,6 +138,8 @@ export interface PolicyStates {
   readonly partition: string | undefined;
   /** Those of the built-in policies, by `slot`, if they have been made. */
   readonly listed: readonly unknown[];
+  /** A partition's, once it has had an attempt. */
+  timing: Timing | undefined;
   of<State>(policy: PolicySpec): State;
   /** Those of one target of this dependency or partition. */
   at(target: string): PolicyStates;

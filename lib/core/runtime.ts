@@ -17,6 +17,11 @@ export interface PolicyRuntime {
   /** Shutdown has begun. Calls go on as before, but none should wait without a limit. */
   readonly shuttingDown: boolean;
   whenShuttingDown(listener: () => void): Unsubscribable;
+  /**
+   * Set by tests, whose retries and loops should not wait.
+   * @internal
+   */
+  readonly skipsBackoff: boolean;
 }
 
 /** What all the calls of one application share. */
@@ -39,6 +44,7 @@ export class Runtime implements PolicyRuntime {
   /** The patterns of the requests that no call's policies are to see. Only classify/ reads it. */
   ignoreRequests: unknown = undefined;
   shuttingDown = false;
+  skipsBackoff = false;
 
   private readonly shutdownListeners = new Set<() => void>();
 

@@ -1,36 +1,37 @@
 import { Latency } from '../support/latency.js';
 import type { Outcome } from './outcome.js';
 
-/** How long one method's attempts have taken lately. */
-export class Timing {
-  private readonly answers = new Latency();
+/** How long the attempts of one method, or of one partition, have taken lately. */
+export class Timing extends Latency {
   /** Of the failures since its last answer. */
   private longestFailureMs = 0;
 
-  constructor(private readonly dependency: { lastFailureMs: number }) {}
+  /** A method that has never been run goes by the last failure of any other. */
+  constructor(private readonly shared?: { lastFailureMs: number }) {
+    super();
+  }
 
   /** Few answers come sooner. 0 until there has been one. */
   get quickMs(): number {
-    return Math.max(0, this.answers.meanMs - this.answers.deviationMs);
+    return Math.max(0, this.meanMs - this.deviationMs);
   }
 
-  note(ms: number, failure: Outcome | undefined): void {
+  /** How long a call would take if it were not refused. */
+  get unrefusedMs(): number {
+    return Math.max(this.meanMs, this.longestFailureMs) || (this.shared?.lastFailureMs ?? 0);
+  }
+
+  noteAttempt(ms: number, failure: Outcome | undefined): void {
     if (!failure) {
-      this.answers.note(ms);
+      this.note(ms);
       this.longestFailureMs = 0;
-    } else if (isSickness(failure)) {
-      this.longestFailureMs = Math.max(this.longestFailureMs, (this.dependency.lastFailureMs = ms));
+    } else if (failure.kind === 'unknown' || isTurnedAway(failure)) {
+      this.longestFailureMs = Math.max(this.longestFailureMs, ms);
+      if (this.shared) this.shared.lastFailureMs = ms;
     }
-  }
-
-  /** How long a loop's call takes to fail like this: as long as an answer, or if it is refused, as the attempt would have. */
-  paceMs(failure: Outcome): number {
-    const { meanMs } = this.answers;
-    if (failure.paced) return Math.max(meanMs, this.longestFailureMs) || this.dependency.lastFailureMs;
-    return isSickness(failure) ? meanMs : 0;
   }
 }
 
-function isSickness({ kind }: Outcome): boolean {
-  return kind === 'refused' || kind === 'busy' || kind === 'unavailable' || kind === 'unknown';
+export function isTurnedAway({ kind }: Outcome): boolean {
+  return kind === 'refused' || kind === 'busy' || kind === 'unavailable';
 }

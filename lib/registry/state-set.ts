@@ -1,6 +1,7 @@
 import { withSource } from '../core/events.js';
 import { type PolicyHost, type PolicySpec, type PolicyStates, qualified } from '../core/policy.js';
 import type { Runtime } from '../core/runtime.js';
+import type { Timing } from '../core/timing.js';
 import { Link } from '../support/linked-list.js';
 import type { UserValue } from '../support/shapes.js';
 import { runCallback } from '../support/user-callback.js';
@@ -45,6 +46,7 @@ export class StateSet extends Link implements PolicyStates {
   notables = 0;
   idleSince = 0;
   evicted = false;
+  timing: Timing | undefined = undefined;
   readonly listed: unknown[];
 
   /** Made on first use. */

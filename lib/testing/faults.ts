@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import type { Attempt } from '../core/attempt.js';
-import { skipsBackoff } from '../policies/retry/pause.js';
 import type { DependencyRegistry } from '../registry/dependency.registry.js';
 import {
   duration,
@@ -82,7 +81,7 @@ export function injectFault(registry: DependencyRegistry, name: string, fault?: 
 
 /** Makes the application's retries start at once. Whether a retry is made is decided as if it waited. */
 export function skipBackoff(registry: DependencyRegistry): void {
-  skipsBackoff.add(registry.table.runtime);
+  registry.table.runtime.skipsBackoff = true;
 }
 
 /** From 0 up to 1, and decided by its arguments alone. */

@@ -1,12 +1,12 @@
 import { Application } from '../nest/application.js';
-import { skipsBackoff } from '../policies/retry/pause.js';
+
 import { policyFields, type PolicyOptions } from '../registry/dependency.options.js';
 import type { DependencyRegistry } from '../registry/dependency.registry.js';
 import { BreakwaterConfigError, flag, optionsOf, parseOptions } from '../support/options.js';
 
 /** The options of `withPolicies`: `defaults` and `dependencies`, as for `forRoot`. */
 export interface WithPoliciesOptions extends PolicyOptions {
-  /** Retries start at once, without their wait. Default false. */
+  /** Retries start at once, and a loop's errors are not held back. Default false. */
   skipBackoff?: boolean;
 }
 
@@ -17,7 +17,7 @@ const registries = new WeakMap<object, DependencyRegistry>();
 export function withPolicies<Instance extends object>(instance: Instance, options?: WithPoliciesOptions): Instance {
   const { skipBackoff = false, ...policies } = parseOptions(schema, options, 'withPolicies');
   const { registry, runtime } = new Application(policies);
-  if (skipBackoff) skipsBackoff.add(runtime);
+  runtime.skipsBackoff = skipBackoff;
   registries.set(instance, registry);
   return registry.attach(instance);
 }

@@ -97,6 +97,60 @@ describe('workers that each await one item after another, through three seconds 
   });
 });
 
+describe('the dependency’s own quick errors', () => {
+  const throttled = () => Promise.reject(httpError(429));
+
+  async function answering(policies: ExecuteOptions = {}) {
+    const built = await subject('promise', { deadline: 5000, ...policies });
+    await settle(built.call(() => sleep(400)));
+    const inTurn = async (count, work = throttled) => {
+      const startedAt = performance.now();
+      for (let made = 0; made < count; made++) await built.call(work).catch(() => undefined);
+      return performance.now() - startedAt;
+    };
+    return { ...built, inTurn };
+  }
+
+  it('take as long as an answer for a loop outside every context', async () => {
+    const { inTurn } = await answering();
+    expect((await settle(inTurn(13))).value).toBe(800);
+  });
+
+  it('come at once in a context, where someone may be waiting', async () => {
+    const { inTurn } = await answering();
+    expect((await settle(withCallContext({}, () => inTurn(100)))).value).toBe(0);
+  });
+
+  it('come at once if they may be the item’s own fault', async () => {
+    const { inTurn } = await answering();
+    expect((await settle(inTurn(100, () => Promise.reject(new Error('invalid row'))))).value).toBe(0);
+  });
+
+  it('come at once to a fan-out, though they arrive one by one', async () => {
+    const { call } = await answering();
+    const calls = times(100, (index) => track(call(() => sleep(index).then(throttled))));
+    await advance(100);
+    expect(calls.filter(({ state }) => state === 'pending')).toEqual([]);
+  });
+
+  it('come at once for a key that has had no slow answer of its own', async () => {
+    const { inTurn } = await answering({
+      retry: { attempts: 1, partitionBy: (work) => (work === throttled ? 'quick' : 'slow') },
+    });
+    expect((await settle(inTurn(100))).value).toBe(0);
+  });
+
+  it('do not hold up a shutdown', async () => {
+    const { inTurn, app } = await answering();
+    const loop = track(inTurn(100));
+    await advance(1);
+    const closing = app.close();
+    await advance(1);
+    expect(loop).toEqual({ state: 'resolved', value: 1 });
+    await closing;
+  });
+});
+
 describe('a circuit that a hang has opened', () => {
   async function opened(policies: ExecuteOptions = {}) {
     const { call, eventsOf } = await subject('promise', { deadline: 100, breaker: true, ...policies });

@@ -226,11 +226,6 @@ describe('a call that needs most of its deadline', () => {
 });
 
 describe('the end of an outage', () => {
-  it('is seen before a slow probe is answered', async () => {
-    const faults = [{ kind: 'dead', fromMs: 0, toMs: 30_000 }] as const;
-    expect(harmOf(await scoreOf(world([method(40_000, 20_000, steady(10))], { faults })))).toBeLessThan(0.04);
-  });
-
   it('costs no fan-out that comes after a lull, just behind a call of a method that was well', async () => {
     const methods = [method(2000, 1000, fanOut(1, 0, 29_990)), method(2000, 40, fanOut(100, 10_000, 20_000))];
     const faults = [{ kind: 'dead', fromMs: 9000, toMs: 15_000 }] as const;

@@ -25,7 +25,7 @@ interface HalfOpen {
   readonly outage: Outage;
   readonly running: Set<Probe>;
   successes: number;
-  /** Every call is a probe, since the failures no longer say what it would meet. */
+  /** Every call is a probe, since the failures are too old to refuse it for. */
   isStale: boolean;
 }
 
@@ -44,8 +44,6 @@ export type Permit = Closed | Probe;
 export type Totals = Record<'calls' | 'failures' | 'asked' | 'failedProbes', number>;
 
 const OPEN_JITTER = 0.1;
-/** A probe that runs for this many times as long as any has taken to fail is not failing in that way. */
-const OUTLASTS = 10;
 
 const closed = (): Closed => ({ name: 'closed', pending: 0 });
 const halfOpenAfter = (outage: Outage): HalfOpen => ({
@@ -76,8 +74,6 @@ export class Breaker {
   private callsInOutage = 0;
   /** When it last opened or had a call while not closed. */
   private askedAt = 0;
-  /** In this outage. */
-  private longestFailedProbeMs: number | undefined = undefined;
 
   constructor(
     public settings: BreakerSettings,
@@ -207,7 +203,6 @@ export class Breaker {
     this.run.end();
     this.window = new OutcomeWindow(this.settings);
     this.callsInOutage = 0;
-    this.longestFailedProbeMs = undefined;
     this.become(closed());
   }
 
@@ -239,19 +234,12 @@ export class Breaker {
   private hasPlaceForProbe(halfOpen: HalfOpen, now: number): boolean {
     // A probe that hangs gives up its place, or the circuit would stay half-open for ever.
     const patienceMs = probePatienceMs(halfOpen.outage, now, this.settings, this.traffic);
-    for (const probe of halfOpen.running) {
-      if (now - probe.startedAt < patienceMs) continue;
-      halfOpen.running.delete(probe);
-      // Whatever made the others fail at once is over, and a slow answer would keep the circuit open for as long again.
-      halfOpen.isStale ||=
-        hasNoNumbers(this.settings) && patienceMs > OUTLASTS * (this.longestFailedProbeMs ?? Infinity);
-    }
+    for (const probe of halfOpen.running) if (now - probe.startedAt >= patienceMs) halfOpen.running.delete(probe);
     return halfOpen.running.size < Math.max(1, this.settings.probes - halfOpen.successes);
   }
 
   private admitProbe(halfOpen: HalfOpen, now: number): Probe | undefined {
-    const hasPlace = this.hasPlaceForProbe(halfOpen, now) || halfOpen.isStale;
-    if (!hasPlace || this.mayProbe?.() === false) return undefined;
+    if ((!halfOpen.isStale && !this.hasPlaceForProbe(halfOpen, now)) || this.mayProbe?.() === false) return undefined;
     const probe: Probe = { name: 'probe', halfOpen, startedAt: now };
     halfOpen.running.add(probe);
     return probe;
@@ -260,8 +248,7 @@ export class Breaker {
   private recordProbe(probe: Probe, verdict: Verdict, now: number, failure: PolicyFailure | 'slow'): void {
     const { halfOpen } = probe;
     halfOpen.running.delete(probe);
-    if (verdict === 'failure')
-      this.longestFailedProbeMs = Math.max(this.longestFailedProbeMs ?? 0, now - probe.startedAt);
+
     if (verdict === 'failure' && this.honours(probe)) {
       this.totals.failedProbes++;
       this.run.extend();

@@ -1,17 +1,7 @@
 import type { Unsubscribable } from 'rxjs';
-import type {
-  Hazard,
-  PolicyExecution,
-  PolicyFailure,
-  PolicyRepeat,
-  PolicyRun,
-  PolicyRuntime,
-} from '../../core/contract.js';
+import type { Hazard, PolicyExecution, PolicyFailure, PolicyRepeat, PolicyRun } from '../../core/contract.js';
 import type { RetryWithheldEvent, WithheldReason } from './retry.events.js';
 import type { RetrySettings } from './retry.options.js';
-
-/** Set by tests: the applications whose retries start without their wait. */
-export const skipsBackoff = new WeakSet<PolicyRuntime>();
 
 /** A try that failed. It is kept whole until the next one starts, since the caller gets it if that never happens. */
 export interface FailedTry {
@@ -39,7 +29,7 @@ export class Pause implements Unsubscribable {
   backOff(delayMs: number): void {
     const { call } = this;
     if (this.isOver) return;
-    if (skipsBackoff.has(call.runtime)) void Promise.resolve().then(() => call.resume(() => this.endBackoff()));
+    if (call.runtime.skipsBackoff) void Promise.resolve().then(() => call.resume(() => this.endBackoff()));
     else call.after(delayMs, () => this.endBackoff());
   }
 

@@ -7,7 +7,7 @@ import {
 } from '../../core/contract.js';
 import { askWhether } from '../../support/user-callback.js';
 import { budgetOf, type ChosenBy, chosenBy, decide, FINAL_REASONS } from './decision.js';
-import { type FailedTry, Pause, reportWithheld, skipsBackoff } from './pause.js';
+import { type FailedTry, Pause, reportWithheld } from './pause.js';
 import type { RetryEvent, WithheldReason } from './retry.events.js';
 import type { RetrySettings } from './retry.options.js';
 
@@ -113,7 +113,7 @@ class Try implements PolicyWatcher {
     const { delayMs, repeat } = decision;
     if (!waits) run.takeOver();
     repeat.commit();
-    const failed = { number, failure, run, repeat, dueAt: call.now() + (skipsBackoff.has(call.runtime) ? 0 : delayMs) };
+    const failed = { number, failure, run, repeat, dueAt: call.now() + (call.runtime.skipsBackoff ? 0 : delayMs) };
     if (waits) call.keep(failed);
     else pauseAfter(failed, call, settings).backOff(delayMs);
     call.emit<RetryEvent>({ type: 'retry', attempt: number + 1, delayMs, error: failure.error });

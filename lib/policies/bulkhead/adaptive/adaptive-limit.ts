@@ -118,8 +118,7 @@ export class AdaptiveLimit implements Limit {
     this.beforeCut = { room: this.room, demand: usage.demand, wasCalm: now - this.undoneAt > 2 * lastsMs };
     this.cutLapsesAt = now + lastsMs;
     baseline.stopTolerating();
-    this.cut = new Cut(sign.round, this.slots, usage, now);
-    this.cut.binds.add(baseline);
+    this.cut = new Cut(baseline, sign.round, this.slots, usage, now);
     this.follow(this.cut);
   }
 
@@ -131,7 +130,8 @@ export class AdaptiveLimit implements Limit {
       this.run.extend();
       cut.binds.add(baseline);
     }
-    if (!cut.add(sample, baseline.aimMs(sample.allowedMs), this.slots, usage, now)) return;
+    const aimMs = baseline.aimMs(sample.allowedMs);
+    if (!cut.isRefutedBy(sample, baseline, aimMs) && !cut.add(sample, aimMs, this.slots, usage, now)) return;
     if (cut.isInVain) {
       // The run is counted as chance, so the next cut takes a longer one.
       this.run.end();

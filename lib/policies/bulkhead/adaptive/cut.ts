@@ -32,15 +32,21 @@ export class Cut {
   /** Timeouts cut once, which drains any queue. Cutting on would only slow the recovery from a hang. */
   private leastForTimeouts: number | undefined = undefined;
   private halvings = 0;
-  /** The attempts that were running when it was made, and had far more beside them than its `cause` had. */
-  private readonly control: { readonly order: number; readonly round: Round; readonly cause: Round };
+  /** The attempts of the slow method that were running when it was made, with far more beside them than its `cause` had. */
+  private readonly control: {
+    readonly order: number;
+    readonly round: Round;
+    readonly cause: Round;
+    readonly method: Baseline;
+  };
   private readonly start: { readonly at: number; readonly asked: number };
   private hasHadAnswers: boolean;
 
-  constructor(run: Round, slots: number, { active, lastOrder, asked }: Usage, now: number) {
+  constructor(method: Baseline, run: Round, slots: number, { active, lastOrder, asked }: Usage, now: number) {
     this.start = { at: now, asked };
     this.order = lastOrder;
-    this.control = { order: lastOrder, round: new Round(now), cause: run };
+    this.control = { order: lastOrder, round: new Round(now), cause: run, method };
+    this.binds.add(method);
     // The first calls to time out in a hang had few beside them, and more are needed to find its end.
     if (!run.mostlyAnswered)
       this.leastForTimeouts = Math.max(run.inFlight * run.factor, Math.floor(active * run.factor));
@@ -63,7 +69,7 @@ export class Cut {
   /** Says whether the attempt has ended a round, which sets `slots`. `limit` is what they are now, within their bounds. */
   add(sample: Sample, aimMs: number, limit: number, { lastOrder, asked }: Usage, now: number): boolean {
     const { round } = this;
-    if (sample.order <= this.control.order) return this.weighControl(sample, aimMs);
+
     if (sample.order <= this.order) return false;
     const wholeSlots = Math.max(1, Math.floor(limit));
     if (sample.ending === 'answered') this.hasHadAnswers = true;
@@ -84,14 +90,10 @@ export class Cut {
     return true;
   }
 
-  private lowered(round: Round, limit: number): number {
-    const slots = Math.min(limit, round.inFlight * round.factor);
-    return round.mostlyAnswered ? slots : Math.min(limit, Math.max(slots, (this.leastForTimeouts ??= slots)));
-  }
-
   /** A burst shows what more calls do long before a round under the cut can. Says whether they did no harm. */
-  private weighControl(sample: Sample, aimMs: number): boolean {
-    const { round, cause } = this.control;
+  isRefutedBy(sample: Sample, method: Baseline, aimMs: number): boolean {
+    const { round, cause, order } = this.control;
+    if (sample.order > order || method !== this.control.method) return false;
     if (!cause.mostlyAnswered || sample.inFlight < CONTROL.inFlight * (cause.inFlight + 1)) return false;
     round.add(sample, aimMs, sample.inFlight);
     if (round.count !== CONTROL.count || !round.mostlyAnswered || round.meanMs > CONTROL.latency * cause.meanMs)
@@ -99,6 +101,11 @@ export class Cut {
     this.halvings = HALVINGS_IN_VAIN;
     this.last = round;
     return true;
+  }
+
+  private lowered(round: Round, limit: number): number {
+    const slots = Math.min(limit, round.inFlight * round.factor);
+    return round.mostlyAnswered ? slots : Math.min(limit, Math.max(slots, (this.leastForTimeouts ??= slots)));
   }
 
   /** A queue under control meets the aim, and has no timeouts among its answers. */
