@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
 import { isLeftHanging } from './test/left-hanging.js';
@@ -37,8 +38,8 @@ const project = (name, test) => ({ ...common, test: { ...common.test, name, ...t
 
 export default defineConfig({
   test: {
-    // The default keeps a core free, which is half of a small machine.
-    maxWorkers: '100%',
+    // A test spends about a third of its time waiting for a server.
+    maxWorkers: Math.ceil(1.5 * availableParallelism()),
     onUnhandledError: (error) => !isLeftHanging(error),
     // They start in the order of their names, so short files fill the time while the last long one ends.
     projects: [
