@@ -114,6 +114,8 @@ export class Attempt extends Scope implements PolicyAttempt {
   override end(): void {
     super.end();
     if (this.superseded) this.forgetCancellation();
+    // An array that V8 has allocated as old would keep the whole call alive.
+    if (this.flowListeners) this.flowListeners.length = 0;
     this.runner = this.flowListeners = undefined;
     this.working = false;
     this.endListeners?.splice(0).forEach((listener) => runCallback(LISTENER, listener));

@@ -39,7 +39,8 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
   /** It is `streaming` from a generator's first value, since its `attempt` event waits for its end. */
   private state: 'waiting' | 'answered' | 'streaming' | 'over' = 'waiting';
   /** How to stop the work, unless nothing can, as with a Promise's. Work that `lingers` goes on for a while after that. */
-  private source: { readonly subscription: Unsubscribable; readonly lingers: boolean } | undefined = undefined;
+  private source: Unsubscribable | undefined = undefined;
+  private lingers = false;
   /** The failure to give once the body of a cancelled attempt has ended. */
   private heldFailure: Failure | undefined = undefined;
   private lastValue: unknown = undefined;
@@ -95,7 +96,8 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
 
   waitOn(subscription: Unsubscribable, lingers = false): void {
     this.attempt.heedsCancel = true;
-    this.source = { subscription, lingers };
+    this.source = subscription;
+    this.lingers = lingers;
   }
 
   park(result: unknown): void {
@@ -158,7 +160,7 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
       return;
     }
     this.interrupt();
-    if (source && !source.lingers && failure.outcome.expired) attempt.keepStragglers();
+    if (source && !this.lingers && failure.outcome.expired) attempt.keepStragglers();
     if (this.state !== 'over') this.fail(() => interpreter.ofCancellation(failure, attempt));
   }
 
@@ -246,13 +248,13 @@ class BodyRun implements AttemptRunner, ResultSink, Unsubscribable {
   }
 
   private interrupt(): void {
-    if (this.source?.lingers) this.source.subscription.unsubscribe();
+    if (this.lingers) this.source?.unsubscribe();
     else if (this.source) this.stop();
   }
 
   private stop(): void {
     this.attempt.end();
-    this.source?.subscription.unsubscribe();
+    this.source?.unsubscribe();
   }
 
   /** Notes the attempt's first result, or the end of its stream, and tells the listeners how it went. */

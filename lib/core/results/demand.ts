@@ -1,5 +1,6 @@
 import type { Observer, Unsubscribable } from 'rxjs';
 import { isThenable } from '../../support/shapes.js';
+import type { Timer, Timers } from '../../support/timers.js';
 
 /** The most values that are kept for a slow reader. Only a source that cannot be paused, such as an Observable, gets there. */
 const MAX_BUFFERED = 10_000;
@@ -10,6 +11,9 @@ interface Held {
 
 /** A reader who calls `next()` and never `return()` would keep a slot and a socket for good. */
 const dropped = new FinalizationRegistry<Held>(({ subscription }) => subscription?.unsubscribe());
+
+/** Being watched takes a stream through the slow collector, and most are over by then. */
+const WATCHED_AFTER_MS = 1000;
 
 /**
  * A generator queues `return` behind a `next` that is pending, which a silent source never answers. So `leave` is called
@@ -41,11 +45,14 @@ export interface Pull {
 type Step = IteratorResult<unknown, void>;
 
 /** A `next` that has no answer yet. */
-interface Read {
-  resolve(step: Step | Promise<Step>): void;
-  reject(error: unknown): void;
+class Read {
   /** One that was made before this had its answer. */
-  later: Read | undefined;
+  later: Read | undefined = undefined;
+
+  constructor(
+    readonly resolve: (step: Step | Promise<Step>) => void,
+    readonly reject: (error: unknown) => void,
+  ) {}
 }
 
 async function* nothing(): AsyncGenerator<never, void, undefined> {
@@ -68,9 +75,16 @@ export class Demand implements Observer<unknown>, Pull {
   private awaited: object | undefined = undefined;
   /** What is asked after `return` is answered after it. */
   private left: Promise<void> | undefined = undefined;
+  /** The stream, until it is watched. */
+  private young: object | undefined = undefined;
+
+  private aging: Timer | undefined = undefined;
   private sleeper: (() => void) | undefined = undefined;
   private ending: { readonly error: unknown } | 'complete' | undefined = undefined;
   private subscribe: (() => Unsubscribable) | undefined = undefined;
+
+  /** One that has failed already needs no `timers`. */
+  constructor(private readonly timers?: Timers) {}
 
   /** The reader is waiting for a value, or has yet to ask for its first. */
   get isWanted(): boolean {
@@ -120,11 +134,17 @@ export class Demand implements Observer<unknown>, Pull {
   read(subscribe: () => Unsubscribable): AsyncGenerator<unknown, void, undefined> {
     const stream: AsyncGenerator<unknown, void, undefined> = nothing();
     this.subscribe = subscribe;
-    dropped.register(stream, this.held);
+    this.young = stream;
+
     stream.next = () => this.pull(stream);
     stream.return = (value) => (this.left ??= this.leave()).then(async () => ({ value: await value, done: true }));
     stream.throw = (error) => this.leaveWith(error);
     return stream;
+  }
+
+  onTimer(): void {
+    dropped.register(this.young as object, this.held);
+    this.young = undefined;
   }
 
   private pull(stream: object): Promise<Step> {
@@ -136,12 +156,15 @@ export class Demand implements Observer<unknown>, Pull {
 
   private readonly ask = (resolve: Read['resolve'], reject: Read['reject']): void => {
     const { subscribe } = this;
-    const read = { resolve, reject, later: undefined };
+    const read = new Read(resolve, reject);
     if (this.lastRead) this.lastRead.later = read;
     this.firstRead ??= read;
     this.lastRead = read;
     this.subscribe = undefined;
-    if (subscribe) this.held.subscription = subscribe();
+    if (subscribe) {
+      this.aging = this.timers?.set(WATCHED_AFTER_MS, this);
+      this.held.subscription = subscribe();
+    }
     if (this.ending) this.endReads();
     else this.wake();
   };
@@ -191,7 +214,8 @@ export class Demand implements Observer<unknown>, Pull {
 
   private release(): void {
     const { subscription } = this.held;
-    this.held.subscription = undefined;
+    this.held.subscription = this.young = undefined;
+    this.aging?.cancel();
     subscription?.unsubscribe();
     this.wake();
   }

@@ -7,7 +7,7 @@ import { leave } from './observable.js';
 export const streamKind = {
   call: (method, instance, args): AsyncGenerator<unknown> => {
     const run = new CallRun(method, instance, args);
-    const demand = (run.demand = new Demand());
+    const demand = (run.demand = new Demand(method.method.runtime.backgroundTimers));
     // Its reader hears of each value through a Promise, and so in its own context.
     return demand.read(() => {
       run.start(demand);

@@ -97,7 +97,7 @@ class FirstCall extends Subscription implements Observer<unknown> {
   }
 
   private iterate(): AsyncGenerator<unknown> {
-    const demand = (this.run.demand = new Demand());
+    const demand = (this.run.demand = new Demand(this.method.method.runtime.backgroundTimers));
     return demand.read(() => this.source().subscribe(demand));
   }
 
