@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { callback, type Schema } from '../support/options.js';
 import { askWhether } from '../support/user-callback.js';
 
@@ -22,7 +22,11 @@ function isPatternText(text: string): boolean {
   return start === undefined ? verb !== undefined : URL.canParse(start, 'http://localhost');
 }
 
-const pattern = z.union([z.string().refine(isPatternText, EXPECTED), z.instanceof(RegExp), callback<RequestPattern>()]);
+const pattern = z.union([
+  z.string().check(z.refine(isPatternText, EXPECTED)),
+  z.instanceof(RegExp),
+  callback<RequestPattern>(),
+]);
 
 export const requestPatternsSchema: Schema<RequestPatterns> = z.union([pattern, z.array(pattern)], EXPECTED);
 

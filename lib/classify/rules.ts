@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { OUTCOME_KINDS, type OutcomeKind } from '../core/outcome.js';
 import { callback, type Schema } from '../support/options.js';
 import { isShape, type UserValue } from '../support/shapes.js';

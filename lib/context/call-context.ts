@@ -1,5 +1,5 @@
 import { noop } from 'rxjs';
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { ContextScope } from '../core/context-scope.js';
 import { PRIORITIES, type PriorityLevel, toPriority } from '../core/priority.js';
 import type { Entered } from '../core/results/value-kind.js';
@@ -39,15 +39,18 @@ export interface CallContextOptions {
 
 /** @internal */
 export const contextFields = {
-  timeoutMs: z.preprocess(
-    (ms) => (ms === Infinity ? undefined : ms),
-    durationThat(`at most ${MAX_DELAY_MS}`, (ms) => ms <= MAX_DELAY_MS).optional(),
+  timeoutMs: z.pipe(
+    z.transform((ms) => (ms === Infinity ? undefined : ms)),
+    z.optional(durationThat(`at most ${MAX_DELAY_MS}`, (ms) => ms <= MAX_DELAY_MS)),
   ),
   attempt: wholeNumber(1, Number.MAX_SAFE_INTEGER),
   signal: z.instanceof(AbortSignal, { error: 'an AbortSignal' }),
   idempotencyKey: z.unknown(),
   wait: flag,
-  priority: z.preprocess((given) => toPriority(given) ?? given, z.enum(PRIORITIES, `one of ${PRIORITIES.join(', ')}`)),
+  priority: z.pipe(
+    z.transform((given) => toPriority(given) ?? given),
+    z.enum(PRIORITIES, `one of ${PRIORITIES.join(', ')}`),
+  ),
   values: z.record(z.string(), z.unknown(), 'an object'),
 };
 const schema = optionsOf(contextFields);

@@ -1,5 +1,5 @@
 import { from } from 'rxjs';
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { BreakwaterConfigError, callback, parseOptions } from '../support/options.js';
 import { isShape, isThenable, type UserValue } from '../support/shapes.js';
 import { rememberSpec } from './decorators/definitions.js';
@@ -24,15 +24,16 @@ export function enlist(policies: readonly PolicySpec[]): void {
   policies.forEach((policy, slot) => builtInNames.add(Object.assign(policy, { slot }).name));
 }
 
-const anObject = (what: string): z.ZodType => z.custom((value) => isShape(value) || typeof value === 'function', what);
+const anObject = (what: string): z.ZodMiniType =>
+  z.custom((value) => isShape(value) || typeof value === 'function', what);
 
 const definitionSchema = z
   .strictObject(
     {
-      name: z
-        .string('a name')
-        .regex(/^[a-z]\w{0,63}$/i, 'a name of up to 64 letters and digits')
-        .refine((name) => !builtInNames.has(name), 'a name that no built-in policy has'),
+      name: z.string('a name').check(
+        z.regex(/^[a-z]\w{0,63}$/i, 'a name of up to 64 letters and digits'),
+        z.refine((name) => !builtInNames.has(name), 'a name that no built-in policy has'),
+      ),
       order: z.number('a number'),
       decorator: z.optional(z.string('a name')),
       options: z.optional(anObject('a Standard Schema, or an object of rules')),
@@ -54,7 +55,7 @@ const definitionSchema = z
           : 'an object with name, order, and operator or stage',
     },
   )
-  .refine(({ stage, operator }) => !stage !== !operator, 'a definition with either an operator or a stage');
+  .check(z.refine(({ stage, operator }) => !stage !== !operator, 'a definition with either an operator or a stage'));
 
 const anyOptions = z.record(z.string(), z.unknown(), 'an object of options');
 
@@ -105,7 +106,7 @@ export function checkLayer(
   place: string,
 ): object {
   // The library's own schemas word their issues to fit its sentence.
-  if (policy.slot >= 0) return parseOptions(schema as z.ZodType<object>, given, place);
+  if (policy.slot >= 0) return parseOptions(schema as z.ZodMiniType<object>, given, place);
   const options = parseOptions(anyOptions, given, place);
   return schema ? (validate(schema, options, place) as object) : options;
 }

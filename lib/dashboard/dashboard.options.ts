@@ -1,5 +1,5 @@
 import type { CanActivate, ModuleMetadata, Type } from '@nestjs/common';
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { BreakwaterConfigError, callback, type Flag, flag, optionsOf, parseOptions } from '../support/options.js';
 import { dig } from '../support/shapes.js';
 
@@ -27,7 +27,7 @@ const isGuard = (value: unknown): boolean =>
   typeof dig(typeof value === 'function' ? value.prototype : value, 'canActivate') === 'function';
 
 const schema = optionsOf({
-  path: z.string(PATH).regex(/^(?!.*(?:\/\/|(?:^|\/)\.\.?(?:\/|$)))[\w.~@/-]+$/, PATH),
+  path: z.string(PATH).check(z.regex(/^(?!.*(?:\/\/|(?:^|\/)\.\.?(?:\/|$)))[\w.~@/-]+$/, PATH)),
   guards: z.array(
     z.custom<CanActivate>(isGuard, 'a guard: a class or an object with a canActivate method'),
     'an array of guards',

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import type { RecordServer } from '../store/record-store.js';
 import { StoreError } from '../store/store.js';
 import { sha256 } from '../support/sha256.js';
@@ -25,7 +25,7 @@ const PASSING_NAME = /^(:|sec-|_g|_fb|_hj|__cf|awsalb)|[cx]srf|nonce|signature|t
 
 type Pair = [name: string, value: unknown];
 
-const recordSchema = z.object({ v: z.literal(1), fingerprint: z.string(), answer: answerSchema.optional() });
+const recordSchema = z.object({ v: z.literal(1), fingerprint: z.string(), answer: z.optional(answerSchema) });
 
 /** Looks for the record that 0.1.0 would have found for this request. `scope` is what that option gave. */
 export async function findFormat1(

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { type Found, STAMP_BYTES } from '../store/record-store.js';
 import { StoreError } from '../store/store.js';
 
@@ -14,7 +14,7 @@ export const answerSchema = z.discriminatedUnion('kind', [
     body: z.string(),
   }),
   // What the handler returned after its caller had been answered.
-  z.object({ kind: z.literal('value'), value: z.unknown().optional() }),
+  z.object({ kind: z.literal('value'), value: z.optional(z.unknown()) }),
   z.object({ kind: z.literal('not-kept') }),
   z.object({ kind: z.literal('unknown') }),
 ]);
@@ -23,7 +23,7 @@ const endingSchema = z.object({
   v: z.literal(VERSION),
   answer: answerSchema,
   // The hash of a body that was compared as a stream, which is not known when its key is claimed.
-  content: z.string().optional(),
+  content: z.optional(z.string()),
 });
 
 /** What a repeat is given. */

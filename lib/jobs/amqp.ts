@@ -1,5 +1,5 @@
 import { noop } from 'rxjs';
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { toKey } from '../effects/index.js';
 import { BreakwaterConfigError, parseOptions } from '../support/options.js';
 import { dig, isShape, type UserValue } from '../support/shapes.js';
@@ -26,7 +26,7 @@ export interface MessageOptions extends DeliveryOptions {
 const readOptions = optionsReader<MessageOptions>('runMessage', {
   channel: withMethods('the channel that the message came on', 'ack', 'nack', 'cancel', 'once'),
   queue: z.string('the name of the queue that the message came from'),
-  id: z.unknown().optional(),
+  id: z.optional(z.unknown()),
 });
 
 const messageSchema = z.custom(

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { detached } from '../context/call-context.js';
 import { logger } from '../support/logger.js';
 import { parseOptions } from '../support/options.js';

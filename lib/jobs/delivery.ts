@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { type CallContextOptions, contextFields, withCallContext } from '../context/call-context.js';
 import { cancelOnAbort } from '../context/signal-watch.js';
 import { isShuttingDownError, ShuttingDownError } from '../core/errors.js';
@@ -36,7 +36,7 @@ const registrySchema = withMethods<DependencyRegistry>('the DependencyRegistry. 
 /** Checks all the options before the work starts, so that a mistake in them is never taken for its failure. */
 export function optionsReader<Options extends DeliveryOptions>(
   place: string,
-  fields: Record<string, z.ZodType>,
+  fields: Record<string, z.ZodMiniType>,
 ): (given: Options) => Options {
   const known = optionsOf({ ...contextFields, registry: registrySchema, ...fields });
   // `optionsOf` makes every field optional.

@@ -1,5 +1,5 @@
 import type { MeterProvider } from '@opentelemetry/api';
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { type Flag, flag, optionsOf, type Schema } from '../support/options.js';
 import { dig } from '../support/shapes.js';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import type { CircuitBoard } from '../store/circuit-board.js';
 import type { QuotaBoard } from '../store/quota-board.js';
 import type { RecordStore } from '../store/record-store.js';
@@ -44,7 +44,7 @@ const DEFAULTS = {
 const PREFIX = 'some text without "{}", such as "orders"';
 
 const schema = optionsOf({
-  prefix: z.string(PREFIX).refine((prefix) => prefix !== '' && !prefix.includes('{}'), PREFIX),
+  prefix: z.string(PREFIX).check(z.refine((prefix) => prefix !== '' && !prefix.includes('{}'), PREFIX)),
   timeoutMs: positiveDuration,
   waitForReplicas: flag,
   ...roomFields,

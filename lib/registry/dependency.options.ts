@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { type RequestPatterns, requestPatternsSchema } from '../classify/request-patterns.js';
 import { type DependencyRules, ruleFields } from '../classify/rules.js';
 import { type PartitionBy, partitionBySchema } from '../core/decorators/naming.js';
@@ -66,39 +66,47 @@ function configuredSchema(policy: PolicySpec): Schema<object | boolean> {
 const customSchema = z
   .record(
     z.string(),
-    z.optional(z.literal('').or(orFlag(z.record(z.string(), z.unknown(), 'an object of options')))),
+    z.optional(z.union([z.literal(''), orFlag(z.record(z.string(), z.unknown(), 'an object of options'))])),
     'an object keyed by the names of your own policies',
   )
-  .refine(
-    (custom) => !POLICIES.some(({ name }) => Object.hasOwn(custom, name)),
-    'keyed by policies of your own. A built-in one goes beside it',
+  .check(
+    z.refine(
+      (custom) => !POLICIES.some(({ name }) => Object.hasOwn(custom, name)),
+      'keyed by policies of your own. A built-in one goes beside it',
+    ),
   );
 
-export const dependencySchema: Schema<GivenDependency> = optionsOf({
-  ...schemasFor(configuredSchema),
-  custom: customSchema,
-  ...ruleFields,
-  mode: modeSchema,
-  critical: flag,
-  partitionBy: partitionBySchema,
-  partitions: partitionsSchema,
-}).transform(({ mode, critical, partitionBy, partitions, custom, ...rest }) => {
-  const rules = Object.entries(rest).filter(([name]) => name in ruleFields);
-  const policies = [
-    ...Object.entries<unknown>(rest).filter(([name]) => !(name in ruleFields)),
-    ...Object.entries(custom ?? {}).filter(([, given]) => given !== undefined && given !== ''),
-  ];
-  return {
-    mode,
-    critical,
-    partitionBy,
-    partitions,
-    rules: Object.fromEntries(rules),
-    policies: Object.fromEntries(policies.filter(([, given]) => typeof given !== 'boolean')) as ByPolicy,
-    // Numbers switch nothing on, or one dependency's tuning would defeat a kill switch in the defaults.
-    switches: Object.fromEntries(policies.filter(([, given]) => typeof given === 'boolean')) as Record<string, boolean>,
-  };
-});
+export const dependencySchema: Schema<GivenDependency> = z.pipe(
+  optionsOf({
+    ...schemasFor(configuredSchema),
+    custom: customSchema,
+    ...ruleFields,
+    mode: modeSchema,
+    critical: flag,
+    partitionBy: partitionBySchema,
+    partitions: partitionsSchema,
+  }),
+  z.transform(({ mode, critical, partitionBy, partitions, custom, ...rest }) => {
+    const rules = Object.entries(rest).filter(([name]) => name in ruleFields);
+    const policies = [
+      ...Object.entries<unknown>(rest).filter(([name]) => !(name in ruleFields)),
+      ...Object.entries(custom ?? {}).filter(([, given]) => given !== undefined && given !== ''),
+    ];
+    return {
+      mode,
+      critical,
+      partitionBy,
+      partitions,
+      rules: Object.fromEntries(rules),
+      policies: Object.fromEntries(policies.filter(([, given]) => typeof given !== 'boolean')) as ByPolicy,
+      // Numbers switch nothing on, or one dependency's tuning would defeat a kill switch in the defaults.
+      switches: Object.fromEntries(policies.filter(([, given]) => typeof given === 'boolean')) as Record<
+        string,
+        boolean
+      >,
+    };
+  }),
+);
 
 export const policyFields: { [Name in keyof GivenPolicies]-?: Schema<NonNullable<GivenPolicies[Name]>> } = {
   defaults: dependencySchema,

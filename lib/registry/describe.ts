@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import type { PolicySpec } from '../core/policy.js';
 import { availableTo, isOn, policiesOf, resolve } from './dependency-settings.js';
 import type { DependencyState } from './dependency.js';
@@ -63,7 +63,7 @@ function describeOptions(
 
 /** A built-in policy's settings also hold what it has worked out from its options. */
 function isOption({ options: { given } }: PolicySpec, option: string): boolean {
-  if (!(given instanceof z.ZodType)) return true;
+  if (!(given instanceof z.ZodMiniType)) return true;
   return !given.safeParse({ [option]: undefined }).error?.issues.some(({ code }) => code === 'unrecognized_keys');
 }
 

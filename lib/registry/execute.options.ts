@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import type { PolicyUse } from '../core/decorators/definitions.js';
 import { type PolicyDecorator, useOf } from '../core/decorators/protect.js';
 import type { PolicySpec } from '../core/policy.js';
@@ -25,13 +25,14 @@ function schemaOf({ options }: PolicySpec): Schema<object | undefined> | undefin
 
 /** Any further member holds the options of a policy. */
 export const executeSchema: Schema<Partitioned & { operation?: string; custom?: PolicyUse[] }> = optionsOf({
-  operation: z.string('a name').min(1, 'a name').max(200, 'a name of at most 200 characters'),
+  operation: z.string('a name').check(z.minLength(1, 'a name'), z.maxLength(200, 'a name of at most 200 characters')),
   ...schemasFor(schemaOf),
   partitionBy: partitionBySchema,
   custom: z.array(
-    z
-      .custom((decorator) => useOf(decorator)?.policy.slot === -1, CUSTOM)
-      .transform((decorator) => useOf(decorator) as PolicyUse),
+    z.pipe(
+      z.custom((decorator) => useOf(decorator)?.policy.slot === -1, CUSTOM),
+      z.transform((decorator) => useOf(decorator) as PolicyUse),
+    ),
     CUSTOM,
   ),
 });

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import type { Schema } from '../support/options.js';
 
 /** In `observe` every call runs once, while the policies say what they would have done. In `off` they say nothing either. */
@@ -6,8 +6,8 @@ export type Mode = 'enforce' | 'observe' | 'off';
 
 const MILDEST_FIRST = ['off', 'observe', 'enforce'] as const;
 
-export const modeSchema: Schema<Mode> = z.preprocess(
-  (value) => (typeof value === 'string' ? value.trim().toLowerCase() : value),
+export const modeSchema: Schema<Mode> = z.pipe(
+  z.transform((value) => (typeof value === 'string' ? value.trim().toLowerCase() : value)),
   z.enum(MILDEST_FIRST, "'enforce', 'observe' or 'off'"),
 );
 

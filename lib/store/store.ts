@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { dig } from '../support/shapes.js';
 import type { CircuitBoard } from './circuit-board.js';
 import type { QuotaBoard } from './quota-board.js';

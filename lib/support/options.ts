@@ -1,6 +1,6 @@
 import { inspect, types } from 'node:util';
 import parseDuration, { type StringValue } from 'ms';
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { MAX_DELAY_MS } from './clock.js';
 import { isShape } from './shapes.js';
 
@@ -10,7 +10,7 @@ export type Numeric = number | string;
 /** A boolean, or `'true'` or `'false'` as read from the environment. */
 export type Flag = boolean | 'true' | 'false' | (string & {});
 
-export type Schema<Output> = z.ZodType<Output>;
+export type Schema<Output> = z.ZodMiniType<Output>;
 
 /** A mistake in how the library is set up. The message gives the place and the remedy. */
 export class BreakwaterConfigError extends Error {
@@ -33,7 +33,7 @@ export function numberThat(
     const parsed = typeof value === 'string' && !isBlank(value) ? parse(value.trim()) : NaN;
     return Number.isNaN(parsed) ? value : parsed;
   };
-  return z.preprocess(fromText, z.number(expected).refine(test, expected));
+  return z.pipe(z.transform(fromText), z.number(expected).check(z.refine(test, expected)));
 }
 
 export function durationThat(range: string, test: (ms: number) => boolean): Schema<number> {
@@ -60,14 +60,13 @@ export function asyncCallback<Fn>(): Schema<Fn> {
 
 /** A function whose answer is needed at once. */
 export function callback<Fn>(): Schema<Fn> {
-  return asyncCallback<Fn>().refine(
-    (value) => !types.isAsyncFunction(value),
-    'a function that is not async, since its answer is not awaited',
+  return asyncCallback<Fn>().check(
+    z.refine((value) => !types.isAsyncFunction(value), 'a function that is not async, since its answer is not awaited'),
   );
 }
 
 /** An object of optional settings that rejects unknown names. An empty string, as from the environment, is not given. */
-export function optionsOf<Fields extends Record<string, z.ZodType>>(
+export function optionsOf<Fields extends Record<string, z.ZodMiniType>>(
   fields: Fields,
   hints: Record<string, string> = {},
 ): Schema<{ [Name in keyof Fields]?: z.output<Fields[Name]> }> {
@@ -76,45 +75,52 @@ export function optionsOf<Fields extends Record<string, z.ZodType>>(
   const unsetBlanks = (given: unknown): unknown => {
     if (!isShape(given)) return given;
     // A field that takes any value, such as an idempotency key, is data and no setting.
-    const blanks = Object.keys(given).filter((name) => isBlank(given[name]) && !(fields[name] instanceof z.ZodUnknown));
+    const blanks = Object.keys(given).filter(
+      (name) => isBlank(given[name]) && !(fields[name] instanceof z.ZodMiniUnknown),
+    );
     return blanks.reduce((rest, name) => ({ ...rest, [name]: undefined }), given);
   };
   const known = z.strictObject(fields, {
     error: (issue) => (issue.code === 'unrecognized_keys' ? remedy(issue.keys[0]) : 'an object of options'),
   });
-  return z
-    .preprocess(unsetBlanks, known.partial())
-    .transform((given) =>
-      Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)),
-    ) as never;
+  return z.pipe(
+    z.pipe(z.transform(unsetBlanks), z.partial(known)),
+    z.transform((given) => Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined))),
+  ) as never;
 }
 
 /** Lets a shorthand, such as a bare number, stand for an options object. */
 export function withShorthand<Output>(expand: (value: unknown) => unknown, schema: Schema<Output>): Schema<Output> {
-  return z.preprocess(expand, schema);
+  return z.pipe(z.transform(expand), schema);
 }
 
 /** Takes a flag in place of the options. A numeric string is left to the schema, for which it may be a time. */
 export function orFlag<Output>(schema: Schema<Output>): Schema<Output | boolean> {
-  return z.unknown().transform((value, context) => {
-    const isWord = typeof value === 'boolean' || (typeof value === 'string' && !/\d/.test(value));
-    const word = isWord ? flag.safeParse(value) : undefined;
-    const result = word?.success ? word : schema.safeParse(value, { reportInput: true });
-    if (result.success) return result.data;
-    for (const issue of result.error.issues) {
-      const isAboutWhole = issue.path.length === 0 && issue.code !== 'unrecognized_keys';
-      context.issues.push({
-        ...issue,
-        message: isAboutWhole ? `${issue.message}, or true or false` : issue.message,
-      } as never);
-    }
-    return z.NEVER;
-  });
+  return z.pipe(
+    z.unknown(),
+    z.transform((value, context) => {
+      const isWord = typeof value === 'boolean' || (typeof value === 'string' && !/\d/.test(value));
+      const word = isWord ? flag.safeParse(value) : undefined;
+      const result = word?.success ? word : schema.safeParse(value, { reportInput: true });
+      if (result.success) return result.data;
+      for (const issue of result.error.issues) {
+        const isAboutWhole = issue.path.length === 0 && issue.code !== 'unrecognized_keys';
+        context.issues.push({
+          ...issue,
+          message: isAboutWhole ? `${issue.message}, or true or false` : issue.message,
+        } as never);
+      }
+      return z.NEVER;
+    }),
+  );
 }
 
 /** Lets `true` stand for no options, and gives `undefined` for `false`. */
 export function switchable<Output>(schema: Schema<Output>): Schema<Output | undefined> {
-  return orFlag(schema).transform((given) => (given === true ? schema.parse({}) : given || undefined));
+  return z.pipe(
+    orFlag(schema),
+    z.transform((given) => (given === true ? schema.parse({}) : given || undefined)),
+  );
 }
 
 export function parseOptions<Output>(schema: Schema<Output>, given: unknown, place: string): Output {

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { MAX_TARGETS, OTHER_TARGETS, type UnprotectedTarget } from '../core/coverage.js';
 import type { DependencyRegistry, RegistryDescription } from '../registry/dependency.registry.js';
 import { BreakwaterConfigError, optionsOf, parseOptions } from '../support/options.js';

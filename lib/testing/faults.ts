@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import type { Attempt } from '../core/attempt.js';
 import type { DependencyRegistry } from '../registry/dependency.registry.js';
 import {

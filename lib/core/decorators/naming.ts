@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { callback, optionsOf, parseOptions, type Schema } from '../../support/options.js';
 import { isShape, type UserValue } from '../../support/shapes.js';
 
@@ -12,7 +12,7 @@ export interface Partitioned {
 }
 
 const NAME = 'a dependency name of 1 to 200 characters';
-export const nameSchema: Schema<string> = z.string(NAME).regex(/\S/, NAME).max(200, NAME);
+export const nameSchema: Schema<string> = z.string(NAME).check(z.regex(/\S/, NAME), z.maxLength(200, NAME));
 export const partitionBySchema: Schema<PartitionBy> = callback<PartitionBy>();
 
 const partitionedSchema = optionsOf({ partitionBy: partitionBySchema });

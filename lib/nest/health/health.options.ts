@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { optionsOf, type Schema } from '../../support/options.js';
 
 /** The built-in health route. */
@@ -9,4 +9,6 @@ export interface HealthOptions {
 
 const PATH = 'a plain path such as "health"';
 
-export const healthSchema: Schema<HealthOptions> = optionsOf({ path: z.string(PATH).regex(/^[\w\-./~]+$/, PATH) });
+export const healthSchema: Schema<HealthOptions> = optionsOf({
+  path: z.string(PATH).check(z.regex(/^[\w\-./~]+$/, PATH)),
+});

@@ -1,3 +1,4 @@
+import * as z from 'zod/mini';
 import { callback, duration, type Numeric, optionsOf, type Schema, wholeNumber } from '../../support/options.js';
 import type { UserValue } from '../../support/shapes.js';
 import type { CacheKey } from './key.js';
@@ -38,7 +39,9 @@ export const cacheSchema: Schema<Partial<CacheSettings>> = optionsOf({
   key: callback<CacheOptions['key']>(),
   onStale: callback<NonNullable<CacheOptions['onStale']>>(),
   ...numbers,
-}).refine(({ key }) => key, 'options with a "key": a function from the arguments to all that the answer depends on');
+}).check(
+  z.refine(({ key }) => key, 'options with a "key": a function from the arguments to all that the answer depends on'),
+);
 
 export function resolveCache(given: Partial<CacheSettings>): CacheSettings {
   return { ttlMs: 0, staleMs: 0, max: 1000, ...given } as CacheSettings;

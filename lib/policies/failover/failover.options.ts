@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { callback, flag, type Flag, optionsOf, type Schema } from '../../support/options.js';
 import type { UserValue } from '../../support/shapes.js';
 
@@ -19,11 +19,13 @@ export interface FailoverSettings extends Pick<FailoverOptions, 'when'> {
 
 const TARGETS = 'a list of 1 to 20 different names, each of up to 100 characters';
 
-const targets = z.preprocess(
-  (given) => (typeof given === 'string' ? given.split(',').map((name) => name.trim()) : given),
+const targets = z.pipe(
+  z.transform((given) => (typeof given === 'string' ? given.split(',').map((name) => name.trim()) : given)),
   z
-    .array(z.string(TARGETS).min(1, TARGETS).max(100, TARGETS), TARGETS)
-    .refine((names) => names.length >= 1 && names.length <= 20 && new Set(names).size === names.length, TARGETS),
+    .array(z.string(TARGETS).check(z.minLength(1, TARGETS), z.maxLength(100, TARGETS)), TARGETS)
+    .check(
+      z.refine((names) => names.length >= 1 && names.length <= 20 && new Set(names).size === names.length, TARGETS),
+    ),
 );
 
 export const targetsSchema: Schema<FailoverSettings> = optionsOf({ targets });

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { asyncCallback, callback, optionsOf, type Schema, withShorthand } from '../../support/options.js';
 import type { UserValue } from '../../support/shapes.js';
 

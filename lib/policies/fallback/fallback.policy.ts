@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { definePolicy, type MetricLabels, type PolicyDecorator } from '../../core/contract.js';
 import { BreakwaterConfigError, type Flag, parseOptions } from '../../support/options.js';
 import { type FallbackEvent, fallbackStage, type FallbackWithheldEvent } from './fallback.operator.js';

@@ -1,3 +1,4 @@
+import * as z from 'zod/mini';
 import { numberThat, type Numeric, optionsOf, rate, type Schema, switchable } from '../../support/options.js';
 
 /** A token bucket that limits a dependency's retries to a share of its successes. A retry costs one token. */
@@ -30,10 +31,13 @@ const tuningSchema = optionsOf({
   maxFailureRate: rate,
 });
 
-export const budgetSchema: Schema<GivenBudget> = switchable(tuningSchema).transform((tuning) => ({
-  ...tuning,
-  enabled: tuning !== undefined,
-}));
+export const budgetSchema: Schema<GivenBudget> = z.pipe(
+  switchable(tuningSchema),
+  z.transform((tuning) => ({
+    ...tuning,
+    enabled: tuning !== undefined,
+  })),
+);
 
 export function resolveBudget(given: GivenBudget): BudgetSettings {
   const { enabled = true, ratio, capacity, refillPerSecond } = given;

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import type { PriorityLevel } from '../../core/priority.js';
 import { callback, flag, type Flag, optionsOf, type Schema } from '../../support/options.js';
 import type { UserValue } from '../../support/shapes.js';
@@ -39,6 +39,9 @@ export const inboundSchema: Schema<InboundSettings> = optionsOf({
   cancelWrites: flag,
   cancelOnDisconnect: flag,
   isRead: callback<RequestPredicate>(),
-  shed: z.union([flag, z.string().trim().toLowerCase().pipe(z.literal('observe'))], "true, false or 'observe'"),
+  shed: z.union(
+    [flag, z.pipe(z.string().check(z.trim(), z.toLowerCase()), z.literal('observe'))],
+    "true, false or 'observe'",
+  ),
   priority: callback<PriorityChooser>(),
 });
