@@ -119,7 +119,7 @@ describe('retries of an overload', () => {
   it('pause the retries of other failures too, until there have been some successes', async () => {
     const { call, attemptsOf, down } = await paused();
     expect(await attemptsOf(down())).toBe(1);
-    for (const work of times(11, () => () => 'ok')) await call(work);
+    for (const work of times(31, () => () => 'ok')) await call(work);
     expect(await attemptsOf(down())).toBe(3);
   });
 
@@ -172,8 +172,9 @@ describe('retries of an overload', () => {
   it.each([
     [1, 3],
     [2, 1],
-  ])('after %d in a row and a success, leave a call %d attempts', async (inARow, attempts) => {
+  ])('after %d in a row between successes, leave a call %d attempts', async (inARow, attempts) => {
     const { call, attemptsOf, down } = await paused();
+    await call(() => 'ok');
     for (const work of times(inARow, throttled)) expect(await attemptsOf(work)).toBe(1);
     await call(() => 'ok');
     expect(await attemptsOf(down())).toBe(attempts);

@@ -59,7 +59,7 @@ export const budgetPolicy = definePolicy<BudgetSettings, RetryBudget, GivenBudge
     }),
     snapshot: ({ tokens }) => ({ tokens }),
   },
-  stage: () => ({ run: (call) => void call.proceed(call.state.futility.takeStandIn() ? standIn : earner) }),
+  stage: () => ({ run: (call) => void call.proceed(call.state.futility.takeStandIn(call) ? standIn : earner) }),
   telemetry: {
     gauges: [
       {

@@ -1,8 +1,11 @@
 import type { PolicyFailure, PolicyRun } from '../../core/contract.js';
 import { clamp } from '../../support/clamp.js';
 
-/** The score is the retries that met an overload, less those that worked and a share of other successes. */
-const SCORE = { pauses: 1.5, most: 8, forgivenPerSuccess: 1 / 20 };
+/**
+ * The score is the retries that met an overload, less those that worked and a share of other successes. One is enough,
+ * since each of many quiet replicas must find out for itself.
+ */
+const SCORE = { pauses: 0.5, most: 8, forgivenPerSuccess: 1 / 20 };
 /** With no overload for this long, it is forgotten. */
 const MEMORY_MS = 120_000;
 /** One retry is made after this many have been withheld. That grows each time, so a long pause adds next to no load. */
@@ -33,10 +36,11 @@ export class Futility {
   }
 
   /** In a pause, the attempt that follows an overload shows what a retry would have met, and adds no load. */
-  takeStandIn(): boolean {
-    const { wantsStandIn } = this;
+  takeStandIn(call: { readonly attemptNumber: number }): boolean {
+    // A retry is counted as what it is.
+    if (!this.wantsStandIn || call.attemptNumber > 1) return false;
     this.wantsStandIn = false;
-    return wantsStandIn;
+    return true;
   }
 
   /** `failure` is absent if it succeeded. */
@@ -73,5 +77,6 @@ export class Futility {
   private forget(): void {
     this.score = this.withheld = 0;
     this.nextTrial = FIRST_TRIAL;
+    this.wantsStandIn = false;
   }
 }

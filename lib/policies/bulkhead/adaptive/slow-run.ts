@@ -3,8 +3,8 @@ import { Streak } from '../../../support/streak.js';
 import type { Sample } from '../sample.js';
 import { Round } from './round.js';
 
-/** The slow attempts in a row that are a sign: as many as were in flight, within these bounds. */
-const LENGTH = { least: 3, most: 8 };
+/** The slow attempts in a row that are a sign: as many as were in flight, within these bounds. A latency that is widely spread makes shorter runs. */
+const LENGTH = { least: 5, most: 8 };
 /** A run of answers must last this share of their latency, which the answers that one pause held up do not. */
 const LEAST_DURATION = 0.2;
 /** Latency is level within a tenth. The calls in flight have grown if they rose by half, and by more than chance. */
