@@ -217,7 +217,8 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
       this.reject(failure);
     };
     const tookMs = call.now() - call.startedAt;
-    const holdMs = tookMs >= paceMs || call.cancellation ? 0 : pacing.holdMs(call, paceMs, failure.outcome);
+    const holdMs =
+      tookMs >= paceMs || call.cancellation ? 0 : pacing.holdMs(call, paceMs, failure.outcome, this.timing);
     const leftMs = Math.floor(Math.min(holdMs, call.limit?.ms ?? Infinity) - tookMs);
     if (leftMs <= 0) return hand();
     call.clearLimit();

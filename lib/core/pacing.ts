@@ -1,12 +1,10 @@
 import { clamp } from '../support/clamp.js';
 import type { Outcome } from './outcome.js';
+import { LOOP_MEMORY_MS, QUICK_REFUSALS, Succession } from './succession.js';
 import { isTurnedAway, type Timing } from './timing.js';
 
-/** A handler that makes a few calls in turn should hear of each refusal at once. */
-const QUICK_REFUSALS = 10;
 /** At its usual pace a long loop can keep a quota spent for ever. So after 429s it slows by one pace for this many calls. */
 const BACKOFF = { comebacks: 25, most: 8 };
-const LOOP_MEMORY_MS = 10_000;
 
 // Taken now, since a test may fake it.
 const { nextTick } = process;
@@ -21,6 +19,7 @@ interface Call {
 interface Refused {
   /** Its calls that came straight after a refusal, and were refused too. */
   comebacks: number;
+  heardAt: number;
   /** Until then, a call of its follows a refusal. */
   followsUntil: number;
   /** A refusal is on its way to it. The rest of a fan-out comes before that. */
@@ -28,14 +27,15 @@ interface Refused {
 }
 
 /**
- * A refusal, ours or the server's, takes next to no time, so a loop that catches each error would use up its whole list in the shortest outage.
- * This finds the callers that keep coming straight back.
+ * A refusal, ours or the server's, takes next to no time, so a loop that catches each error would use up its whole list
+ * in the shortest outage. This finds the callers that keep coming straight back.
  */
 export class Pacing {
   private readonly callers = new WeakMap<object, Refused>();
   /** Outside every request and context, a call is known to follow a refusal only if it starts in the same turn. */
   private readonly followers = new WeakSet<Call>();
   private isJustHeard = false;
+  private readonly successions = new WeakMap<Timing, Succession>();
 
   /** How long a loop should take over this failure. Where someone may be waiting, the dependency's own come at once. */
   paceMs(call: Call, failure: Outcome, timing: Timing): number {
@@ -50,30 +50,41 @@ export class Pacing {
   }
 
   /** How long the call should take to fail, where its method's pace is `paceMs`. 0 unless its caller is a loop. */
-  holdMs(call: Call, paceMs: number, { kind }: Outcome): number {
+  holdMs(call: Call, paceMs: number, { kind, paced }: Outcome, timing: Timing): number {
     const refused = this.callers.get(call.enclosing ?? this);
     if (!refused) return 0;
     const follows = call.enclosing ? call.startedAt <= refused.followsUntil : this.followers.has(call);
-    if (!follows || ++refused.comebacks <= QUICK_REFUSALS) return 0;
+    if (!follows) {
+      // Only our own refusal may be held on a guess, since it is then no slower than the call would have been.
+      const mayFollow = paced && !call.enclosing && !refused.isUnheard && call.startedAt >= refused.heardAt;
+      return mayFollow && this.successionOf(timing).isLoop(call.startedAt, paceMs) ? paceMs : 0;
+    }
+    if (++refused.comebacks <= QUICK_REFUSALS) return 0;
     return kind === 'busy' ? paceMs * clamp(refused.comebacks / BACKOFF.comebacks, 1, BACKOFF.most) : paceMs;
   }
 
   /** The call's caller is being given a refusal. */
   note(call: Call, paceMs: number): void {
     const caller = call.enclosing ?? this;
-    const refused = this.callers.get(caller) ?? { comebacks: 0, followsUntil: -Infinity, isUnheard: false };
+    const refused = this.callers.get(caller) ?? { comebacks: 0, heardAt: 0, followsUntil: -Infinity, isUnheard: false };
     if (refused.isUnheard) return;
     // Many callers that each come back once are no loop, and nor are those that come long after one.
     const isLoopGoingOn = refused.comebacks > QUICK_REFUSALS && call.now() < refused.followsUntil + LOOP_MEMORY_MS;
     if (caller === this && !this.followers.has(call) && !isLoopGoingOn) refused.comebacks = 0;
     refused.isUnheard = true;
     this.callers.set(caller, refused);
-    const followsUntil = call.now() + paceMs;
+    const heardAt = call.now();
     void Promise.resolve().then(() => {
-      Object.assign(refused, { followsUntil, isUnheard: false });
+      Object.assign(refused, { heardAt, followsUntil: heardAt + paceMs, isUnheard: false });
       if (caller !== this) return;
       this.isJustHeard = true;
       nextTick(() => (this.isJustHeard = false));
     });
+  }
+
+  private successionOf(timing: Timing): Succession {
+    const succession = this.successions.get(timing) ?? new Succession();
+    this.successions.set(timing, succession);
+    return succession;
   }
 }

@@ -3,8 +3,8 @@ import type { Outcome } from './outcome.js';
 
 /** How long the attempts of one method, or of one partition, have taken lately. */
 export class Timing extends Latency {
-  /** Of the failures since its last answer. */
-  private longestFailureMs = 0;
+  /** Since its last answer. It halves with each that is quicker, so one is not taken for the end of a hang. */
+  private failureMs = 0;
 
   /** A method that has never been run goes by the last failure of any other. */
   constructor(private readonly shared?: { lastFailureMs: number }) {
@@ -18,15 +18,15 @@ export class Timing extends Latency {
 
   /** How long a call would take if it were not refused. */
   get unrefusedMs(): number {
-    return Math.max(this.meanMs, this.longestFailureMs) || (this.shared?.lastFailureMs ?? 0);
+    return Math.max(this.meanMs, this.failureMs) || (this.shared?.lastFailureMs ?? 0);
   }
 
   noteAttempt(ms: number, failure: Outcome | undefined): void {
     if (!failure) {
       this.note(ms);
-      this.longestFailureMs = 0;
+      this.failureMs = 0;
     } else if (failure.kind === 'unknown' || isTurnedAway(failure)) {
-      this.longestFailureMs = Math.max(this.longestFailureMs, ms);
+      this.failureMs = Math.max(this.failureMs / 2, ms);
       if (this.shared) this.shared.lastFailureMs = ms;
     }
   }

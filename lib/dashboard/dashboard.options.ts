@@ -1,7 +1,7 @@
 import type { CanActivate, ModuleMetadata, Type } from '@nestjs/common';
 import * as z from 'zod/mini';
 import { BreakwaterConfigError, callback, type Flag, flag, optionsOf, parseOptions } from '../support/options.js';
-import { dig } from '../support/shapes.js';
+import { dig, isShape } from '../support/shapes.js';
 
 /** The options of `BreakwaterDashboardModule`. Give it `guards`, or `public: true`. */
 export interface BreakwaterDashboardOptions {
@@ -33,7 +33,10 @@ const schema = optionsOf({
     'an array of guards',
   ),
   public: flag,
-  imports: z.array(z.custom<Type>(Boolean, 'a module'), 'an array of modules'),
+  imports: z.array(
+    z.custom<Type>((given) => isShape(given) || typeof given === 'function', 'a module'),
+    'an array of modules',
+  ),
   decorators: z.array(callback<MethodDecorator>(), 'an array of decorators'),
 });
 

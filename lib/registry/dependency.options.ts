@@ -66,7 +66,9 @@ function configuredSchema(policy: PolicySpec): Schema<object | boolean> {
 const customSchema = z
   .record(
     z.string(),
-    z.optional(z.union([z.literal(''), orFlag(z.record(z.string(), z.unknown(), 'an object of options'))])),
+    z.optional(
+      z.union([z.literal(''), orFlag(z.record(z.string(), z.unknown()))], 'an object of options, or true or false'),
+    ),
     'an object keyed by the names of your own policies',
   )
   .check(

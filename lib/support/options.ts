@@ -126,7 +126,7 @@ export function switchable<Output>(schema: Schema<Output>): Schema<Output | unde
 export function parseOptions<Output>(schema: Schema<Output>, given: unknown, place: string): Output {
   const result = schema.safeParse(given === undefined ? {} : given, { reportInput: true });
   if (result.success) return result.data;
-  throw new BreakwaterConfigError(place, result.error.issues.map(describe).join(' '));
+  throw new BreakwaterConfigError(place, [...new Set(result.error.issues.map(describe))].join(' '));
 }
 
 function describe(issue: z.core.$ZodIssue): string {

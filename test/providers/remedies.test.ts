@@ -34,6 +34,7 @@ describe('a bad option of execute says what it must be', () => {
     [{ deadline: true }, 'the deadline has no time'],
     [{ deadline: { ms: 5, minMs: 5 } }, '"minMs" (5) is not below "ms" (5)'],
     [{ fallback: 'name' }, 'must be a function, or { handler, when }.'],
+    [{ fallback: { handler: work, if: 1 } }, 'unknown option "fallback.if". Use one of: handler, when.'],
     [{ hedge: true }, 'a hedge runs the method twice at once'],
     [{ rateLimit: { cost: -1 } }, 'must be a number from 0 up'],
     [{ rateLimit: { ttl: 1 } }, 'unknown option "rateLimit.ttl". Use "windowMs".'],
@@ -42,6 +43,13 @@ describe('a bad option of execute says what it must be', () => {
     const error = await errorOf(registry.execute('dep', work, options as any));
     expect(error.message).toMatch(/^registry\.execute\("dep"\): /);
     expect(error.message).toContain(message);
+  });
+
+  it.each([
+    [{ custom: { Curfew: 5 } }, 'is 5, but must be an object of options, or true or false.'],
+    [{ fallback: { when: 1 } }, 'A fallback’s options go on its method.'],
+  ])('and so does the default %j', async (defaults: any, message) => {
+    await expect(boot({}, { defaults })).rejects.toThrow(message);
   });
 
   it.each([' ', 'x'.repeat(201), 7])('and so does the name %j', async (name: any) => {

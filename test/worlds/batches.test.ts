@@ -92,6 +92,11 @@ describe('workers that each await one item after another, through three seconds 
     expect(await lostBy(USUAL)).toBeLessThan((await lostBy({ deadline: 2000 })) + 40);
   });
 
+  it.each(['503s', 'a hang'])('lose no more if they log each error outside any context, to %s', async (name) => {
+    const lostBy = (policies) => lostOf(policies, TROUBLES[name], undefined, () => sleep(2));
+    expect(await lostBy(USUAL)).toBeLessThan((await lostBy({ deadline: 2000 })) + 100);
+  });
+
   it('lose nothing if they can wait', async () => {
     expect(await lostOf(USUAL, TROUBLES['503s'], (run) => withCallContext({ wait: true }, run))).toBe(0);
   });
@@ -187,12 +192,30 @@ describe('a circuit that a hang has opened', () => {
       expect((await timed(() => withCallContext({}, () => inTurn(10)))).ms).toBe(0);
   });
 
-  it('takes callers outside any context, which each come back once, for no loop', async () => {
-    const { inTurn } = await opened();
-    for (let caller = 0; caller < 20; caller++) {
-      expect((await timed(() => inTurn(2))).ms).toBe(0);
-      await advance(1);
-    }
+  it.each([1, 5, 20])(
+    'soon refuses at once again a crowd outside any context, that comes every %d ms',
+    async (gapMs) => {
+      const { hang } = await opened();
+      const waits = [];
+      for (let caller = 0; caller < 400; caller++) {
+        const startedAt = performance.now();
+        void hang().then(() => waits.push(performance.now() - startedAt));
+        await advance(gapMs);
+      }
+      // Half a call's time of them were held, and some were probes.
+      expect(waits.filter((ms) => ms > 0).length).toBeLessThan(50 / gapMs + (400 * gapMs) / 250 + 5);
+    },
+  );
+
+  it('forgets how long a hang took once calls fail at once', async () => {
+    const { call } = await subject('promise', { deadline: 500, breaker: true });
+    await settle(call(() => sleep(60_000)));
+    const page = async () => {
+      const startedAt = performance.now();
+      for (let made = 0; made < 25; made++) await call(() => Promise.reject(httpError(503))).catch(() => undefined);
+      return performance.now() - startedAt;
+    };
+    expect((await settle(withCallContext({}, page))).value).toBeLessThan(10);
   });
 
   it('forgets a loop that has ended', async () => {

@@ -27,6 +27,9 @@ export const executeSchema: Schema<FallbackSettings> = withShorthand(
   (value) => (typeof value === 'function' ? { handler: value } : value),
   z.strictObject(
     { handler: asyncCallback<FallbackHandler>(), when: z.optional(when) },
-    'a function, or { handler, when }',
+    {
+      error: ({ code }) =>
+        code === 'unrecognized_keys' ? 'Use one of: handler, when' : 'a function, or { handler, when }',
+    },
   ),
 );

@@ -10,7 +10,10 @@ import {
   type FallbackSettings,
 } from './fallback.options.js';
 
-const noOptions = z.strictObject({}, 'left out');
+const noOptions = z.strictObject(
+  {},
+  { error: ({ code }) => (code === 'unrecognized_keys' ? 'A fallback’s options go on its method' : 'left out') },
+);
 const labels = ({ reason }: FallbackWithheldEvent): MetricLabels => ({ reason });
 
 export interface FallbackTypes {
