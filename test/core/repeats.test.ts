@@ -1,4 +1,4 @@
-import { definePolicy } from 'nestjs-breakwater';
+import { currentCall, definePolicy } from 'nestjs-breakwater';
 import { catchError, type Observable, of, timeout } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { connectionReset, httpError, refused } from '../support/errors.js';
@@ -41,4 +41,17 @@ it('a policy that walks away from an attempt gets no second one, and its caller 
   const { error } = await settle(call(work));
   expect(error.message).toMatch(/was not run again, since that is not safe.*idempotent: true/);
   expect(work).toHaveBeenCalledTimes(1);
+});
+
+it.each([
+  [true, [undefined, 'us']],
+  [false, [undefined]],
+])('after a keyed write, a method that is idempotent (%s) runs at the targets %j', async (idempotent, expected) => {
+  const elsewhere = (next: Observable<unknown>, call: any) => next.pipe(catchError(() => call.fork({ target: 'us' })));
+  const custom = [definePolicy({ name: 'own', order: 120, operator: () => elsewhere })()];
+  const { call } = await subject('promise', { custom, retry: { attempts: 1, idempotent, idempotencyKey: true } });
+  const targets: unknown[] = [];
+  const send = () => currentCall()!.sendWithKey(async () => targets.push(currentCall()!.target));
+  await settle(call(() => send().then(() => Promise.reject(refused()))));
+  expect(targets).toEqual(expected);
 });

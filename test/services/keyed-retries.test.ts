@@ -1,12 +1,12 @@
 import { breakwaterFetch, currentCall, withCallContext } from 'nestjs-breakwater';
 import { lastValueFrom, throwError } from 'rxjs';
-import { expect, it } from 'vitest';
+import { expect, it, vi } from 'vitest';
 import { Slot } from '../../lib/effects/keys/slots.js';
 import { refused } from '../support/errors.js';
 import { ourLogs } from '../support/logs.js';
 import { answer, startServer } from '../support/server.js';
 import { liveSubject, subject } from '../support/subject.js';
-import { settle } from '../support/time.js';
+import { settle, sleep } from '../support/time.js';
 
 const keyed = () => liveSubject('promise', { retry: { delayMs: 0, idempotencyKey: () => 'order-1' } });
 
@@ -39,6 +39,41 @@ it('the fallback answers for an Observable of sendWithKey that was turned away',
   const result = await settle(call(() => lastValueFrom(currentCall()!.sendWithKey(() => throwError(refused)))));
   expect(result.value).toBe('default');
 });
+
+it('a callback of sendWithKey that throws at once gives a rejection, and is retried', async () => {
+  const { call } = await subject('promise', { retry: { idempotencyKey: () => 'order-1' } });
+  const error = refused();
+  const send = vi.fn((): string => {
+    throw error;
+  });
+  const result = await settle(call(() => currentCall()!.sendWithKey(send)));
+  expect([result.error, send.mock.calls.length]).toEqual([error, 3]);
+});
+
+it('a sendWithKey that is under way when another branch fails gets its answer before the retry', async () => {
+  const { call } = await subject('promise', { retry: { delayMs: 0, idempotencyKey: () => 'order-1' } });
+  const steps: string[] = [];
+  const send = () =>
+    currentCall()!
+      .sendWithKey(() => sleep(30))
+      .then(() => steps.push('sent'));
+  const work = () =>
+    currentCall()!.attempt > 1 ? steps.push('retried') : Promise.all([send(), Promise.reject(refused())]);
+  await settle(call(work));
+  expect(steps).toEqual(['sent', 'retried']);
+});
+
+it.each([{ breaker: true }, { retry: true }])(
+  'a method with %j and no key function may use a key of its own twice',
+  async (policies) => {
+    const { url, hits } = await startServer(answer(201));
+    const { call } = await liveSubject('promise', policies);
+    const post = (body: string) =>
+      breakwaterFetch(url, { method: 'POST', body, headers: { 'idempotency-key': 'mine' } });
+    await call(() => post('a').then(() => post('b')));
+    expect(hits.map(({ body }) => body)).toEqual(['a', 'b']);
+  },
+);
 
 it('an idempotent method may change its payload under a key that it inherits', async () => {
   const { url, hits } = await startServer(answer(503), answer(201));

@@ -3,6 +3,7 @@ import { CircuitBreaker, currentCall, Dependency, outboundHeaders, Retry, withCa
 import { describe, expect, it } from 'vitest';
 import { boot, bootService } from '../support/app.js';
 import { refused } from '../support/errors.js';
+import { ourLogs } from '../support/logs.js';
 import { fakeClock, settle, sleep } from '../support/time.js';
 
 const key = (url = 'http://bank/charges', method = 'POST') => outboundHeaders({ method, url })['idempotency-key']!;
@@ -99,11 +100,31 @@ describe('the Idempotency-Key header', () => {
     expect(await (await setUp()).plain()).toBeUndefined();
   });
 
+  it('is absent in beforeRetry, whose requests are no part of the operation', async () => {
+    const { registry } = await boot({});
+    fakeClock();
+    const keys: unknown[] = [];
+    const retry = { attempts: 2, idempotencyKey: () => 'a', beforeRetry: () => void keys.push(key()) };
+    await settle(registry.execute('bank', () => Promise.reject(refused()), { retry }));
+    expect(keys).toEqual([undefined]);
+  });
+
   it('is absent in code that is left over from a job that succeeded', async () => {
     const service = await setUp();
     const job = async () => ({ leftover: sleep(10).then(() => service.plain()) });
     const { leftover } = await withCallContext({ idempotencyKey: 'job' }, job);
     expect(await settle(leftover)).toEqual({ state: 'resolved', value: undefined });
+  });
+
+  it('is there for 30 s in code that is left over from a job that failed', async () => {
+    await setUp();
+    let leftovers!: Promise<string[]>;
+    const job = () => {
+      leftovers = Promise.all([29_999, 30_000].map((ms) => sleep(ms).then(() => key())));
+      return Promise.reject(refused());
+    };
+    await withCallContext({ idempotencyKey: 'job' }, job).catch(() => undefined);
+    expect((await settle(leftovers)).value).toEqual([expect.any(String), undefined]);
   });
 
   it('differs for each nested call that inherits the key', async () => {
@@ -134,6 +155,9 @@ describe('a generated key', () => {
     const twice = () => Promise.all([service.generated(), service.generated()]);
     expect(await perAttempt(service.outer.bind(service), () => service.generated())).toHaveLength(3);
     expect(await perAttempt(service.outer.bind(service), twice)).toHaveLength(1);
+    expect(ourLogs()).toContainEqual(
+      expect.stringContaining('a second call, with no key function, of Payments.generated'),
+    );
 
     const [first, ...later] = await perAttempt(service.idempotentOuter.bind(service), twice);
     expect(first[0]).not.toBe(first[1]);

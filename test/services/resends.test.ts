@@ -1,5 +1,12 @@
 import axios, { type AxiosInstance } from 'axios';
-import { breakwaterAxios, breakwaterFetch, currentCall, detached, outboundHeaders } from 'nestjs-breakwater';
+import {
+  breakwaterAxios,
+  breakwaterFetch,
+  currentCall,
+  detached,
+  outboundHeaders,
+  withCallContext,
+} from 'nestjs-breakwater';
 import { describe, expect, it, vi } from 'vitest';
 import { refused } from '../support/errors.js';
 import { answer, type Hit, type Reply, reset, startServer } from '../support/server.js';
@@ -151,6 +158,14 @@ describe('a write that the method sends again', () => {
     const work = vi.fn(() => inTurn(url, ...bodies()).then(() => Promise.reject(refused())));
     await errorOf((await keyed())(work));
     expect(Math.min(work.mock.calls.length, 2)).toBe(isRetried ? 2 : 1);
+  });
+
+  it('keeps its key if each try has a context of its own', async () => {
+    const server = await startServer(answer(429), answer(201));
+    const limited = () => withCallContext({ timeoutMs: 30_000 }, () => send(server.url, 'a'));
+    const call = await keyed();
+    await call(() => limited().then(limited));
+    expect(distinct(server)).toEqual([0, 0]);
   });
 
   it('keeps the key of outboundHeaders after a 401, and not that of a write beside it', async () => {
