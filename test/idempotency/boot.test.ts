@@ -5,6 +5,7 @@ import { Idempotent, MemoryStore } from 'nestjs-breakwater';
 import { RedisStore } from 'nestjs-breakwater/redis';
 import { describe, expect, it } from 'vitest';
 import { boot, serve } from '../support/app.js';
+import { logs } from '../support/logs.js';
 import { post } from './support.js';
 
 function ordersWith(options?: any) {
@@ -61,6 +62,17 @@ describe('setting up @Idempotent', () => {
     const { app } = await boot({ controllers: [Orders] });
     expect(app.get(ApplicationConfig).getGlobalInterceptors()).toEqual([]);
     expect(new Orders().create()).toBe('created');
+  });
+
+  it('does not run a route that was copied to another class, and says to extend it', async () => {
+    @Controller()
+    class Copy {}
+    Object.assign(Copy.prototype, { create: ordersWith().prototype.create });
+    const { url } = await serve({ controllers: [Copy] });
+    expect((await post(url)).status).toBe(500);
+    expect(logs.map(({ message }) => message)).toContainEqual(
+      expect.stringMatching(/Orders.create: .*copied.*Extend its class/),
+    );
   });
 
   it('works on an inherited route of a request-scoped controller, apart in each application', async () => {

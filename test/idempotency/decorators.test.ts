@@ -65,7 +65,7 @@ function ordersWith(decorators: any[], work: (body: any) => unknown = () => unde
 }
 
 describe('a wrapper that copies no metadata', () => {
-  const HIDDEN = /@Idempotent on Orders.create: .*Write @Idempotent above/;
+  const HIDDEN = /@Idempotent on Orders.create: .*a wrapper without its metadata.*Write @Idempotent above/;
 
   it('fails the boot from above @Idempotent, with or without the module', async () => {
     const controllers = [ordersWith([Post(), Bare, Idempotent({ required: true })]).Orders];

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { Body, Controller, GatewayTimeoutException, Post, Res } from '@nestjs/common';
 import { Fallback, Idempotent, MemoryStore } from 'nestjs-breakwater';
-import { concatMap, firstValueFrom, mergeWith, NEVER, Observable, Subject } from 'rxjs';
+import { concatMap, firstValueFrom, mergeWith, NEVER, Observable, Subject, takeUntil } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { serve } from '../support/app.js';
 import { advance, deferred, fakeClock } from '../support/time.js';
@@ -10,6 +10,7 @@ import { NOT_KEPT, payments, post, postWhenFree } from './support.js';
 const VALUE = { status: 201, text: 'value', replayed: true };
 const replayed = (status: number) => ({ status, replayed: true });
 const RELEASING = { releaseWhen: () => true };
+const realSetImmediate = setImmediate;
 
 /** Plays a first request, whose handler and response end in the order of the script. Gives what a repeat gets. */
 async function repeatAfter(path: string, script: string, options = {}) {
@@ -27,6 +28,12 @@ async function repeatAfter(path: string, script: string, options = {}) {
       return firstValueFrom(work());
     }
     @Post('observable') @Idempotent(options) observable(): Observable<unknown> {
+      return work();
+    }
+    @Post('unannotated') @Idempotent(options) unannotated() {
+      return firstValueFrom(work());
+    }
+    @Post('piped-observable') @Idempotent(options) pipedObservable(@Body(slowPipe) _: unknown): Observable<unknown> {
       return work();
     }
     @Post('response') @Idempotent(options) async response(@Res({ passthrough: true }) _: unknown) {
@@ -52,6 +59,7 @@ async function repeatAfter(path: string, script: string, options = {}) {
     app.useGlobalInterceptors(outer),
   );
   const headers = steps.includes('expire') ? { 'x-request-timeout-ms': '150' } : undefined;
+  if (headers) fakeClock();
   const first = post(`${url}/${path}`, { headers, signal: caller.signal }).catch(() => undefined);
   await arrived.promise;
   isFirst = false;
@@ -63,7 +71,7 @@ async function repeatAfter(path: string, script: string, options = {}) {
     return: () => (results.next('value'), results.complete()),
     throw: () => results.error(new Error('failed')),
     interrupt: () => (interruptions.error(new GatewayTimeoutException()), first),
-    expire: () => first,
+    expire: () => advance(200).then(() => (vi.useRealTimers(), first)),
     'answer 202': () => (response.status(202).end(), first),
     'answer 400': () => (response.status(400).end(), first),
     'hang up': () => (caller.abort(), once(response, 'close')),
@@ -75,13 +83,14 @@ async function repeatAfter(path: string, script: string, options = {}) {
     },
     'is in use': async () => expect((await post(`${url}/${path}`)).json.code).toBe('IDEMPOTENCY_KEY_IN_USE'),
   };
-  for (const step of steps) await new Promise(setImmediate).then(actions[step]!);
+  for (const step of steps) await new Promise(realSetImmediate).then(actions[step]!);
   return { ...(await postWhenFree(`${url}/${path}`)), runs, isObserved: results.observed };
 }
 
 describe('the first request with a key', () => {
   it.each([
     ['promise', 'throw', {}, { ...replayed(500), headers: { 'x-should-retry': 'false' } }],
+    ['promise', 'return', RELEASING, VALUE],
     ['promise', 'throw', { releaseWhen: () => false }, replayed(500)],
     ['promise', 'answer 202, is in use, return', {}, replayed(202)],
     ['promise', 'answer 400, is in use, return', {}, VALUE],
@@ -93,6 +102,8 @@ describe('the first request with a key', () => {
     ['observable', 'interrupt, is in use, return', {}, VALUE],
     ['observable', 'interrupt, throw', RELEASING, replayed(504)],
     ['observable', 'emit, expire', {}, { ...VALUE, isObserved: false }],
+    ['unannotated', 'expire, is in use, return', {}, VALUE],
+    ['piped-observable', 'expire, is in use, pipe ends, is in use, return', {}, VALUE],
     ['response', 'answer 400, is in use, return', {}, replayed(400)],
     ['response', 'interrupt, is in use, return', {}, NOT_KEPT],
     ['response', 'expire, is in use, return', {}, NOT_KEPT],
@@ -114,3 +125,38 @@ describe('the first request with a key', () => {
     expect(await post(url)).toMatchObject({ status: 201, json: { run: 1 } });
   });
 });
+
+it.each(['an interceptor', 'its deadline'])(
+  'a request that %s ends while its key is being claimed does not run, and frees the key',
+  async (what) => {
+    const [store, asked, claimed, interruptions] = [new MemoryStore(), deferred(), deferred(), new Subject<never>()];
+    const claim = store.records.claim.bind(store.records);
+    vi.spyOn(store.records, 'claim').mockImplementationOnce(
+      (...args) => (asked.resolve(), claimed.promise.then(() => claim(...args))),
+    );
+    const released = vi.spyOn(store.records, 'release');
+    const handler = vi.fn();
+    @Controller()
+    class Orders {
+      @Post() @Idempotent() place() {
+        handler();
+      }
+    }
+    const isInterrupted = what === 'an interceptor';
+    const outer = { intercept: (_: unknown, next: any) => next.handle().pipe(takeUntil(interruptions)) };
+    const { url } = await serve(
+      { controllers: [Orders] },
+      { store, ...(!isInterrupted && { inbound: { trustDeadline: true, cancelWrites: true } }) },
+      'express',
+      (app) => app.useGlobalInterceptors(outer),
+    );
+    fakeClock();
+    const first = post(url, { headers: { 'x-request-timeout-ms': '1000' } });
+    await asked.promise;
+    if (isInterrupted) interruptions.error(new GatewayTimeoutException());
+    else await advance(1000);
+    claimed.resolve();
+    await advance();
+    expect([(await first).status, handler.mock.calls.length, released.mock.calls.length]).toEqual([504, 0, 1]);
+  },
+);

@@ -1,6 +1,10 @@
 import { createHash } from 'node:crypto';
+import { Controller, Post } from '@nestjs/common';
+import { Idempotent, MemoryStore } from 'nestjs-breakwater';
 import { describe, expect, it } from 'vitest';
 import { findFormat1 } from '../../lib/idempotency/format-1.js';
+import { serve } from '../support/app.js';
+import { post } from './support.js';
 
 // The names and fingerprints of 0.1.0, spelled out. upgrade.test.ts checks some of them against that release itself.
 const sha256 = (text: string) => createHash('sha256').update(text).digest('hex');
@@ -103,4 +107,20 @@ describe('a record of 0.1.0 that is found', () => {
   it('is not guessed at if its format is another', async () => {
     await expect(find({}, { v: 3 })).rejects.toThrow('a record is in an unknown format');
   });
+});
+
+it('a route answers from the record that 0.1.0 kept for its key and its scope', async () => {
+  @Controller()
+  class Shop {
+    @Post('pay') @Idempotent({ scope: () => 'ann' }) pay() {
+      return 'ran';
+    }
+  }
+  const fingerprint = sha256(JSON.stringify(['Shop.pay', {}, {}, ['parsed', { amount: 5 }], []]));
+  const record = JSON.stringify({ v: 1, fingerprint, answer: { kind: 'value', value: 'kept' } });
+  const readFields = async (name: string) => ({ fields: name === nameFor('ann') ? { record } : {}, now: 0 });
+  const store = new MemoryStore();
+  Object.assign(store.records, { server: { readFields, inspect: async () => [], rest() {} } });
+  const { url } = await serve({ controllers: [Shop] }, { store });
+  expect([(await post(`${url}/pay`)).text, (await post(`${url}/pay`, { key: 'other' })).text]).toEqual(['kept', 'ran']);
 });

@@ -4,6 +4,7 @@ import { callerOf } from '../../lib/idempotency/caller.js';
 import { actsFor, credentialsOf, hostsOf } from '../../lib/idempotency/credentials.js';
 import { describeUser } from '../../lib/idempotency/describe-user.js';
 import { digest } from '../../lib/idempotency/digest.js';
+import { afterTest } from '../support/cleanup.js';
 import { times } from '../support/time.js';
 
 const words = (text: string) => text.trim().split(/\s+/);
@@ -150,6 +151,7 @@ describe('a user', () => {
     [`Bearer ${jwt({ sub: 1, iat: 1 })}`, jwt({ sub: 1, iat: 2 })],
     [new Date(0), '1970-01-01T00:00:00.000Z'],
     [{ toHexString: () => 'ab' }, 'ab'],
+    [{ id: 1, constructor: Row }, { id: 1 }],
     [new Set([1]), [1]],
     [new Map([[1, 2]]), [[1, 2]]],
     [Object.create({ role: 'admin' }), { role: 'admin' }],
@@ -222,4 +224,13 @@ it('a digest follows JSON, refuses a cycle, and sees a member named __proto__', 
   );
   expect(() => digest(cycle)).toThrow('The value is circular');
   expect(digest(JSON.parse('{"__proto__":1}'))).not.toBe(digest(JSON.parse('{"__proto__":2}')));
+});
+
+it('a digest obeys the toJSON that an application has given to bigints', () => {
+  const toJSON = function (this: bigint) {
+    return Number(this);
+  };
+  Object.assign(BigInt.prototype, { toJSON });
+  afterTest(() => Reflect.deleteProperty(BigInt.prototype, 'toJSON'));
+  expect(digest(7n)).toBe(digest(7));
 });

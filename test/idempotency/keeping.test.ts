@@ -7,7 +7,7 @@ import { serve } from '../support/app.js';
 import { ourLogs } from '../support/logs.js';
 import { until } from '../support/redis.js';
 import { advance, deferred, track } from '../support/time.js';
-import { NOT_KEPT, payments, post, postWhenFree, UNAVAILABLE } from './support.js';
+import { login, NOT_KEPT, patientStore, payments, post, postWhenFree, sha256, UNAVAILABLE } from './support.js';
 
 /** One route that does what it is told, and an interceptor that notes its results if it is asked to. */
 async function route(handle: (response: any) => unknown, options = {}) {
@@ -52,12 +52,54 @@ describe('a lock', () => {
     expect([(await postWhenFree(url)).replayed, vi.getTimerCount()]).toEqual([true, 0]);
   });
 
+  it('is finished before its response is ended, so that a crash between the two loses no record', async () => {
+    let response: any;
+    const store = new MemoryStore();
+    const finish = store.records.finish.bind(store.records);
+    const wasEnded: boolean[] = [];
+    vi.spyOn(store.records, 'finish').mockImplementation(
+      (...args) => (wasEnded.push(response.writableEnded), finish(...args)),
+    );
+    const { url, app } = await payments(store);
+    app.getHttpServer().on('request', (_: unknown, given: unknown) => (response = given));
+    await post(url);
+    expect(wasEnded).toEqual([false]);
+  });
+
+  // A record outlives a deploy, so these may never change.
+  it('is stored under a short hash of its key, and of its user if it has one', async () => {
+    const store = new MemoryStore();
+    const claim = vi.spyOn(store.records, 'claim');
+    const { url } = await payments(store);
+    await post(url, { key: 'a' });
+    await post(url, { key: 'b', headers: login({ id: 'ann' }) });
+    expect(claim.mock.calls.map(([{ key, account }]) => [key, account])).toEqual([
+      [sha256('["POST","/charges","a"]').slice(0, 32), 'anonymous'],
+      [sha256('["POST","/charges","b"]').slice(0, 32), sha256('[["user","ann"]]').slice(0, 16)],
+    ]);
+  });
+
   it('is not released if its claim was never made', async () => {
     const store = new MemoryStore();
     vi.spyOn(store.records, 'claim').mockRejectedValue(new Error('down'));
     const release = vi.spyOn(store.records, 'release');
     expect(await post((await payments(store)).url)).toMatchObject(UNAVAILABLE);
     expect(release).not.toHaveBeenCalled();
+  });
+
+  it.each([
+    ['got no reply', 'Error', 1],
+    ['was refused by Redis', 'ReplyError', 0],
+  ])('is released only if its claim may have got through: it %s', async (_, name, releases) => {
+    const client: any = {
+      status: 'ready',
+      evalsha: () => Promise.reject(Object.assign(new Error('failed'), { name })),
+    };
+    const [store, { records }] = [new MemoryStore(), patientStore(client)];
+    vi.spyOn(store.records, 'claim').mockImplementation((...args) => records.claim(...args));
+    const release = vi.spyOn(store.records, 'release');
+    expect(await post((await payments(store)).url)).toMatchObject(UNAVAILABLE);
+    expect(release).toHaveBeenCalledTimes(releases);
   });
 
   it('tries its last write again', async () => {
@@ -296,6 +338,28 @@ describe('a repeat', () => {
     vi.spyOn(store.records, 'claim').mockImplementation(async ({ stamp }) => ({ stamp, state }));
     const shop = await payments(store);
     expect([(await post(shop.url)).json.code, shop.state.runs]).toEqual([code, 0]);
+  });
+
+  it.each([
+    ['unknown', 'IDEMPOTENCY_OUTCOME_UNKNOWN'],
+    ['not-kept', 'IDEMPOTENCY_RESPONSE_NOT_KEPT'],
+  ])('of a request whose record says %s is not run', async (kind, code) => {
+    const store = new MemoryStore();
+    const answer = JSON.stringify({ v: 2, answer: { kind } });
+    vi.spyOn(store.records, 'claim').mockImplementation(async ({ stamp }) => ({ stamp, state: 'finished', answer }));
+    const shop = await payments(store);
+    expect([(await post(shop.url)).json.code, shop.state.runs]).toEqual([code, 0]);
+  });
+
+  it('is neither run nor replayed if a later release wrote its record', async () => {
+    const store = new MemoryStore();
+    const answer = JSON.stringify({ v: 3, answer: { kind: 'value', value: 1 } });
+    vi.spyOn(store.records, 'claim').mockImplementation(async ({ stamp }) => ({ stamp, state: 'finished', answer }));
+    const { url, state } = await payments(store);
+    expect([await post(url), state.runs]).toMatchObject([UNAVAILABLE, 0]);
+    expect(ourLogs()).toEqual([
+      expect.stringContaining('not in format 2. If a later release wrote it, finish that deploy'),
+    ]);
   });
 
   it('is refused while the store fails, which is logged once a minute', async () => {

@@ -1,6 +1,7 @@
 import { Controller, Post, ServiceUnavailableException, UseFilters } from '@nestjs/common';
 import { breakwaterFetch, type BreakwaterOptions, CircuitOpenError, Idempotent, markWrite } from 'nestjs-breakwater';
 import { describe, expect, it, vi } from 'vitest';
+import { scriptedWire } from '../services/scripted-wire.js';
 import { PLATFORMS, serve } from '../support/app.js';
 import { refused } from '../support/errors.js';
 import { answer, deadUrl, startServer } from '../support/server.js';
@@ -81,6 +82,17 @@ describe.each(PLATFORMS)('an @Idempotent handler on %s', (platform) => {
   it('waits for a branch that reads, which then writes', async () => {
     const stock = await startServer((response) => sleep(60).then(() => response.end()));
     expect(await runsOf(({ blocked }) => Promise.all([blocked(), fetch(stock.url).then(() => markWrite())]))).toBe(1);
+  });
+
+  it('waits for a branch that only reads, and then runs again', async () => {
+    const read = deferred();
+    const { send } = scriptedWire();
+    const work = ({ blocked }: Tools) => {
+      const request = send('GET');
+      void sleep(1).then(() => read.resolve(request.answer(200)));
+      return blocked();
+    };
+    expect(await runsOf(work, {}, {}, undefined, () => read.promise)).toBe(2);
   });
 
   it('takes its key back when a branch that nothing can stop writes after all', async () => {
