@@ -37,6 +37,8 @@ export function createRanking(mutants, tests) {
     const words = wordsOf(mutant.file);
     const mentions = mentionsOf(mutant);
     const alike = new Map();
+    // Every test is a candidate for code that runs at import. One that never enters its file seldom depends on it.
+    const users = new Set(neighbours.filter(({ file }) => file === mutant.file).flatMap(({ id }) => reachers.get(id)));
     return candidates
       .map((test) => {
         const merit = merits.get(test) ?? 0;
@@ -47,7 +49,7 @@ export function createRanking(mutants, tests) {
         const affinity = named * (1 + 100 * (mentions.get(test.file) ?? 0));
         return { test, worth: ((merit + 0.001) * affinity) / Math.sqrt(alike.get(kind)) / (test.ms + 1) };
       })
-      .sort((a, b) => b.worth - a.worth)
+      .sort((a, b) => users.has(b.test) - users.has(a.test) || b.worth - a.worth)
       .map(({ test }) => test);
   }
 

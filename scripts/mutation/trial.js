@@ -37,13 +37,18 @@ export function createTrial({ host, mutants, coverage: { tests, atImport }, budg
   /** A kill is tests that fail twice with the mutant, and pass without it. */
   async function search(mutant, chosen, beforeControl) {
     let hits = 0;
-    for (const batch of batchesOf(chosen)) {
+    const batches = [...batchesOf(chosen)];
+    for (let batch; (batch = batches.shift());) {
       const { failure, ...result } = await run(batch, mutant);
       hits += result.hits ?? 0;
       if (!failure) continue;
       const killer = batch.find(({ id }) => id === failure.testId);
       const suspects = killer ? [killer] : batch;
-      if (!(await run(suspects, mutant)).failure) continue;
+      if (!(await run(suspects, mutant)).failure) {
+        // A failure ends its batch, so the other tests may not have run.
+        if (killer && batch.length > 1) batches.unshift(batch.filter((test) => test !== killer));
+        continue;
+      }
       await beforeControl?.();
       if ((await run(suspects)).failure) return { isSpoilt: true };
       if (killer) noteKill(mutant, killer);
