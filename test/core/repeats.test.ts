@@ -1,5 +1,5 @@
-import { currentCall, definePolicy } from 'nestjs-breakwater';
-import { catchError, type Observable, of, timeout } from 'rxjs';
+import { currentCall, definePolicy, markWrite } from 'nestjs-breakwater';
+import { catchError, type Observable, of, tap, timeout } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { connectionReset, httpError, refused } from '../support/errors.js';
 import { subject } from '../support/subject.js';
@@ -54,4 +54,33 @@ it.each([
   const send = () => currentCall()!.sendWithKey(async () => targets.push(currentCall()!.target));
   await settle(call(() => send().then(() => Promise.reject(refused()))));
   expect(targets).toEqual(expected);
+});
+
+it('a write that a policy walked away from is not made at another target, and the refusal is local and final', async () => {
+  const error = vi.fn();
+  const elsewhere = (next: Observable<unknown>, call: any) =>
+    next.pipe(timeout({ first: 10, with: () => call.fork({ target: 'us' }) }), tap({ error }));
+  const { call } = await subject('promise', {
+    custom: [definePolicy({ name: 'own', order: 120, operator: () => elsewhere })()],
+  });
+  const work = vi.fn(() => (markWrite(), never()));
+  expect((await settle(call(work))).error.message).toContain('that is not safe (unkeyed-write)');
+  expect([work.mock.calls.length, error.mock.calls]).toMatchObject([
+    1,
+    [[{ outcome: { kind: 'local', final: true } }]],
+  ]);
+});
+
+it('a stage that goes to another target after a write that succeeded is told why it may not', async () => {
+  const Mirror = definePolicy({
+    name: 'Mirror',
+    order: 250,
+    stage: () => ({
+      run: (call) => void call.proceed({ onValue: (_, run) => (run.takeOver(), void call.proceed(undefined, 'us')) }),
+    }),
+  });
+  const { call } = await subject('promise', { custom: [Mirror()] });
+  const work = vi.fn(() => markWrite());
+  expect((await settle(call(work))).error.message).toContain('that is not safe (unkeyed-write)');
+  expect(work).toHaveBeenCalledTimes(1);
 });

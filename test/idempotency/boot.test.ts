@@ -75,6 +75,20 @@ describe('setting up @Idempotent', () => {
     );
   });
 
+  it('lets a subclass, and its heirs, replace the route with one that is not idempotent', async () => {
+    class Plain extends ordersWith() {
+      @Post()
+      override create() {
+        return 'plain';
+      }
+    }
+    @Controller()
+    class Heir extends Plain {}
+    const { url } = await serve({ controllers: [Heir] });
+    await post(url);
+    expect(await post(url)).toMatchObject({ text: 'plain', replayed: false });
+  });
+
   it('works on an inherited route of a request-scoped controller, apart in each application', async () => {
     @Controller({ scope: Scope.REQUEST })
     class Heir extends ordersWith() {}

@@ -58,7 +58,7 @@ async function repeatAfter(path: string, script: string, options = {}) {
   const { url } = await serve({ controllers: [Orders] }, { inbound }, 'express', (app) =>
     app.useGlobalInterceptors(outer),
   );
-  const headers = steps.includes('expire') ? { 'x-request-timeout-ms': '150' } : undefined;
+  const headers = script.includes('expire') ? { 'x-request-timeout-ms': '150' } : undefined;
   if (headers) fakeClock();
   const first = post(`${url}/${path}`, { headers, signal: caller.signal }).catch(() => undefined);
   await arrived.promise;
@@ -72,6 +72,11 @@ async function repeatAfter(path: string, script: string, options = {}) {
     throw: () => results.error(new Error('failed')),
     interrupt: () => (interruptions.error(new GatewayTimeoutException()), first),
     expire: () => advance(200).then(() => (vi.useRealTimers(), first)),
+    'throw as it expires': async () => {
+      await advance(150);
+      actions.throw!();
+      await actions.expire!();
+    },
     'answer 202': () => (response.status(202).end(), first),
     'answer 400': () => (response.status(400).end(), first),
     'hang up': () => (caller.abort(), once(response, 'close')),
@@ -99,6 +104,7 @@ describe('the first request with a key', () => {
     ['promise', 'hang up, interrupt, is in use, return', {}, VALUE],
     ['promise', 'stall, return, is in use, hang up for 2 s', {}, VALUE],
     ['promise', 'expire, is in use, throw', RELEASING, replayed(504)],
+    ['promise', 'throw as it expires', RELEASING, replayed(500)],
     ['observable', 'interrupt, is in use, return', {}, VALUE],
     ['observable', 'interrupt, throw', RELEASING, replayed(504)],
     ['observable', 'emit, expire', {}, { ...VALUE, isObserved: false }],

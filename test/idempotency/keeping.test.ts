@@ -1,9 +1,12 @@
+import { syncBuiltinESMExports } from 'node:module';
 import { Readable } from 'node:stream';
+import timers from 'node:timers/promises';
 import { Controller, Post, Res, StreamableFile, UseInterceptors } from '@nestjs/common';
 import { Deadline, IdempotencyError, Idempotent, MemoryStore } from 'nestjs-breakwater';
 import { of, tap } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { serve } from '../support/app.js';
+import { afterTest } from '../support/cleanup.js';
 import { ourLogs } from '../support/logs.js';
 import { until } from '../support/redis.js';
 import { advance, deferred, track } from '../support/time.js';
@@ -100,6 +103,22 @@ describe('a lock', () => {
     const release = vi.spyOn(store.records, 'release');
     expect(await post((await payments(store)).url)).toMatchObject(UNAVAILABLE);
     expect(release).toHaveBeenCalledTimes(releases);
+  });
+
+  it('waits twice as long after each failed last write, up to 1 s, and gives up after 300', async () => {
+    const store = new MemoryStore();
+    // It recovers in the end, so that a loop with no limit would end too.
+    const finish = vi.spyOn(store.records, 'finish').mockImplementation(async () => {
+      if (finish.mock.calls.length <= 300) throw new Error('down');
+    });
+    const { url } = await payments(store);
+    // The fake clock does not reach this module's timers.
+    const sleep = vi.spyOn(timers, 'setTimeout').mockResolvedValue(undefined);
+    syncBuiltinESMExports();
+    afterTest(syncBuiltinESMExports);
+    await post(url);
+    expect(sleep.mock.calls.slice(0, 7).map(([ms]) => ms)).toEqual([50, 100, 200, 400, 800, 1000, 1000]);
+    expect(finish).toHaveBeenCalledTimes(300);
   });
 
   it('tries its last write again', async () => {
@@ -222,6 +241,25 @@ describe('a result that came too late to be sent', () => {
     [new StreamableFile(Buffer.from('a')), 'late'],
   ])('is not kept if JSON would change it, or it is too large, case %#', async (result, path) => {
     expect(await repeatOf(result, path)).toMatchObject(NOT_KEPT);
+  });
+
+  it.each([
+    ['of the application', [{ intercept: (_: unknown, next: any) => next.handle() }], NOT_KEPT],
+    ['of the library', [], { replayed: true, json: { id: 1 } }],
+  ])('and is an instance, is kept only if no global interceptor may trim it: one %s', async (_, globals, repeat) => {
+    const late = deferred();
+    @Controller()
+    class Orders {
+      @Post() @Idempotent() @Deadline(1) async place() {
+        return late.promise;
+      }
+    }
+    const { url } = await serve({ controllers: [Orders] }, { inbound: { trustDeadline: true } }, 'express', (app) =>
+      app.useGlobalInterceptors(...globals),
+    );
+    await post(url);
+    late.resolve(new Entity());
+    expect(await postWhenFree(url)).toMatchObject(repeat);
   });
 
   it('is unknown if it is an Observable, whose work may not have run', async () => {

@@ -101,6 +101,19 @@ it('such a straggler may write if its method is idempotent', async () => {
   expect(stragglers[0]().isSent).toBe(true);
 });
 
+it('while a retry owes a payload, a nested call that is past its first request may not send it under another key', async () => {
+  const { run, announce } = await scene();
+  const work = () => (currentCall()!.attempt > 1 ? sleep(100) : announce('a').end(connectionReset()).then(fail));
+  track(run('outer', { retry: { idempotencyKey: true } }, work));
+  await advance(20);
+  const read = () => announce(undefined, { method: 'GET' }).end(200);
+  const write = () =>
+    run('inner', { retry: { idempotencyKey: true, attempts: 1 } }, () => read().then(() => announce('a').end(201)));
+  const other = track(run('other', {}, write));
+  await advance(100);
+  expect(other.error?.message).toContain('may be the retry of');
+});
+
 it('outside a call fetch gets its arguments untouched, unless a retry owes a payload', async () => {
   const { run, announce } = await scene();
   const init = { method: 'POST', body: 'b' };
