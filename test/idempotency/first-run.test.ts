@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { Body, Controller, GatewayTimeoutException, Post, Res } from '@nestjs/common';
 import { Fallback, Idempotent, MemoryStore } from 'nestjs-breakwater';
-import { concatMap, firstValueFrom, mergeWith, NEVER, Observable, Subject, takeUntil } from 'rxjs';
+import { concatMap, firstValueFrom, materialize, mergeWith, NEVER, Observable, Subject, takeUntil } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { serve } from '../support/app.js';
 import { advance, deferred, fakeClock } from '../support/time.js';
@@ -50,7 +50,13 @@ async function repeatAfter(path: string, script: string, options = {}) {
     intercept(context: any, next: any) {
       if (!isFirst) return next.handle();
       response = context.switchToHttp().getResponse();
-      const result = steps[0] === 'stall' ? next.handle().pipe(concatMap(() => NEVER)) : next.handle();
+      const result =
+        steps[0] === 'stall'
+          ? next.handle().pipe(
+              materialize(),
+              concatMap(() => NEVER),
+            )
+          : next.handle();
       return steps.includes('interrupt') ? result.pipe(mergeWith(interruptions)) : result;
     },
   };
@@ -103,6 +109,7 @@ describe('the first request with a key', () => {
     ['promise', 'interrupt, is in use, throw', RELEASING, replayed(504)],
     ['promise', 'hang up, interrupt, is in use, return', {}, VALUE],
     ['promise', 'stall, return, is in use, hang up for 2 s', {}, VALUE],
+    ['promise', 'stall, throw, is in use, hang up for 2 s', {}, { json: { code: 'IDEMPOTENCY_OUTCOME_UNKNOWN' } }],
     ['promise', 'expire, is in use, throw', RELEASING, replayed(504)],
     ['promise', 'throw as it expires', RELEASING, replayed(500)],
     ['observable', 'interrupt, is in use, return', {}, VALUE],

@@ -1,11 +1,19 @@
 import { Controller, Post, ServiceUnavailableException, UseFilters } from '@nestjs/common';
-import { breakwaterFetch, type BreakwaterOptions, CircuitOpenError, Idempotent, markWrite } from 'nestjs-breakwater';
+import {
+  breakwaterFetch,
+  type BreakwaterOptions,
+  CircuitOpenError,
+  Idempotent,
+  markWrite,
+  withCallContext,
+} from 'nestjs-breakwater';
 import { describe, expect, it, vi } from 'vitest';
 import { scriptedWire } from '../services/scripted-wire.js';
 import { PLATFORMS, serve } from '../support/app.js';
 import { refused } from '../support/errors.js';
+import { ourLogs } from '../support/logs.js';
 import { answer, deadUrl, startServer } from '../support/server.js';
-import { deferred, sleep } from '../support/time.js';
+import { deferred, never, sleep } from '../support/time.js';
 import { post, postWhenFree } from './support.js';
 
 type Tools = { blocked: () => Promise<unknown>; call: (work: () => unknown) => Promise<unknown> };
@@ -73,6 +81,25 @@ describe.each(PLATFORMS)('an @Idempotent handler on %s', (platform) => {
   it('is not released by releaseWhen after a write', async () => {
     const releaseWhen = (error: unknown) => error instanceof CircuitOpenError;
     expect(await runsOf(({ blocked }) => (markWrite(), blocked()), { releaseWhen })).toBe(1);
+  });
+
+  it('is released by releaseWhen after the deadline of a call that it made', async () => {
+    const work = ({ call }: Tools) => withCallContext({ timeoutMs: 1 }, () => call(never));
+    expect(await runsOf(work, { releaseWhen: () => true })).toBe(2);
+  });
+
+  it('is not released by a releaseWhen that throws, which is logged', async () => {
+    expect(await runsOf(() => Promise.reject(new Error('failed')), { releaseWhen: () => JSON.parse('{') })).toBe(1);
+    expect(ourLogs()).toContain('releaseWhen failed and is being ignored.');
+  });
+
+  it('that has succeeded lets a branch that it left behind write', async () => {
+    const [bank, later] = [await startServer(answer(201)), deferred()];
+    let branch!: Promise<unknown>;
+    const work = () => void (branch = later.promise.then(() => charge(bank.url)));
+    const between = () => (later.resolve(), branch);
+    expect([await runsOf(work, {}, {}, undefined, between), bank.hits.length]).toEqual([1, 1]);
+    expect(ourLogs().join()).not.toContain('after its key was freed');
   });
 
   it('is not released by itself while the drivers are off', async () => {
