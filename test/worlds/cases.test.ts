@@ -210,6 +210,18 @@ describe('a latency that has risen to half the deadline, with no queue', () => {
   });
 });
 
+describe('a cut', () => {
+  it('ends after a long stall, though the first answer is one that the stall held', async () => {
+    expect((await scoreOf(worldOf(110_380))).atEnd.lost).toBe(0);
+  });
+
+  it('lasts until it is found in vain, where latency has risen seventyfold', async () => {
+    const faults = [{ kind: 'slower', factor: 70, fromMs: 100_000, toMs: 1_000_000 }] as const;
+    const methods = [{ ...method(20_000, 250, steady(2)), sigma: 0.3 }];
+    expect(harmOf(await scoreOf(world(methods, { faults, durationMs: 1_000_000 })))).toBeLessThan(0.04);
+  });
+});
+
 describe('a call that needs most of its deadline', () => {
   it('spends no quota on a retry that could not finish', async () => {
     const capacity = {

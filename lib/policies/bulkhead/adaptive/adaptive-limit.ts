@@ -166,5 +166,7 @@ export class AdaptiveLimit implements Limit {
 }
 
 function cutLastsMs(baseline: Baseline, { allowedMs }: Sample): number {
-  return Math.max(CUT_LASTS.leastMs, CUT_LASTS.spans * baseline.spanMs(allowedMs));
+  // One that lapsed before its own attempts were answered would never be found in vain.
+  const spanMs = Math.max(baseline.spanMs(allowedMs), baseline.latency.meanMs);
+  return Math.max(CUT_LASTS.leastMs, CUT_LASTS.spans * spanMs);
 }

@@ -40,7 +40,7 @@ export class Cut {
     readonly method: Baseline;
   };
   private readonly start: { readonly at: number; readonly asked: number };
-  private hasHadAnswers: boolean;
+  private answers = 0;
 
   constructor(method: Baseline, run: Round, slots: number, { active, lastOrder, asked }: Usage, now: number) {
     this.start = { at: now, asked };
@@ -52,7 +52,7 @@ export class Cut {
       this.leastForTimeouts = Math.max(run.inFlight * run.factor, Math.floor(active * run.factor));
     this.last = run;
     this.lowestLateness = run.lateness;
-    this.hasHadAnswers = run.answers > 0;
+
     this.round = new Round(now);
     this.slots = this.lowered(run, Math.max(slots, active));
   }
@@ -61,9 +61,9 @@ export class Cut {
     return this.halvings >= HALVINGS_IN_VAIN;
   }
 
-  /** Answers stopped without first slowing down, so the load may not be the cause. */
+  /** Answers stopped without first slowing down, so the load may not be the cause. The end of a stall gives one slow answer. */
   get isSilent(): boolean {
-    return !this.hasHadAnswers;
+    return this.control.cause.answers === 0 && this.answers <= 1;
   }
 
   /** Says whether the attempt has ended a round, which sets `slots`. `limit` is what they are now, within their bounds. */
@@ -72,7 +72,7 @@ export class Cut {
 
     if (sample.order <= this.order) return false;
     const wholeSlots = Math.max(1, Math.floor(limit));
-    if (sample.ending === 'answered') this.hasHadAnswers = true;
+    if (sample.ending === 'answered') this.answers++;
     round.add(sample, aimMs, sample.inFlight >= wholeSlots ? limit : sample.inFlight);
     const isLate = round.lateness > 1;
     if (round.count < clamp(limit, isLate ? 1 : ROUND.toGrow, ROUND.most)) return false;
