@@ -216,9 +216,7 @@ describe('a cut', () => {
   });
 
   it('lasts until it is found in vain, where latency has risen seventyfold', async () => {
-    const faults = [{ kind: 'slower', factor: 70, fromMs: 100_000, toMs: 1_000_000 }] as const;
-    const methods = [{ ...method(20_000, 250, steady(2)), sigma: 0.3 }];
-    expect(harmOf(await scoreOf(world(methods, { faults, durationMs: 1_000_000 })))).toBeLessThan(0.04);
+    expect(harmOf(await scoreOf(worldOf(110_860)))).toBeLessThan(0.03);
   });
 });
 
