@@ -211,6 +211,14 @@ describe('a latency that has risen to half the deadline, with no queue', () => {
 });
 
 describe('a cut', () => {
+  it('leaves room for the part of a burst that was served, when only its tail timed out', async () => {
+    const bursts = { kind: 'bursts', perSecond: 200, forMs: 1450, everyMs: 15_000 } as const;
+    const capacity = { kind: 'queue', workers: 230 } as const;
+    const score = await scoreOf(world([method(5800, 3900, bursts)], { capacity, durationMs: 180_000 }));
+    expect(score.lostBare).toBeGreaterThan(0.1);
+    expect(harmOf(score)).toBeLessThan(0.03);
+  });
+
   it('ends after a long stall, though the first answer is one that the stall held', async () => {
     expect((await scoreOf(worldOf(110_380))).atEnd.lost).toBe(0);
   });

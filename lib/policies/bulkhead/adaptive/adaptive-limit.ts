@@ -119,6 +119,7 @@ export class AdaptiveLimit implements Limit {
     this.cutLapsesAt = now + lastsMs;
     baseline.stopTolerating();
     this.cut = new Cut(baseline, sign.round, this.slots, usage, now);
+    this.cut.slots = Math.max(this.cut.slots, this.run.servedOfBurst(usage.lastOrder));
     this.follow(this.cut);
   }
 

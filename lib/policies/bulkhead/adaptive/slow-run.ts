@@ -15,15 +15,23 @@ export class SlowRun extends Streak {
   private current: { readonly round: Round; readonly first: Sample } | undefined = undefined;
   /** Of the fast attempts, the one that started last. */
   private fastOrder = 0;
+  private fastInFlight = 0;
 
   override end(): void {
     super.end();
     this.current = undefined;
   }
 
-  noteFast({ order }: Sample): void {
+  noteFast({ order, inFlight }: Sample): void {
     this.end();
-    if (order > this.fastOrder) this.fastOrder = order;
+    if (order < this.fastOrder) return;
+    this.fastOrder = order;
+    this.fastInFlight = inFlight;
+  }
+
+  /** The calls in flight that were served in time, if fewer have come since, as at the tail of a burst. Otherwise 0. */
+  servedOfBurst(lastOrder: number): number {
+    return lastOrder - this.fastOrder < this.fastInFlight ? this.fastInFlight : 0;
   }
 
   /** Gives the run once it is a sign. A queue grows, so a run that `isLevel` is the dependency's own latency. */
