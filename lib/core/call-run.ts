@@ -91,7 +91,7 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
   /** The caller has its answer, and a fork is still at work. */
   private isOutlived = false;
   private failure: Failure | undefined = undefined;
-  /** Gives the caller the failure that is being held back. */
+  /** Gives the caller the refusal that is being held back. */
   private endPace: (() => void) | undefined = undefined;
 
   constructor(
@@ -146,8 +146,8 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
   error(failure: Failure): void {
     if (this.closed) return;
     const { runtime, isEnforced, isShadow } = this.call.method;
-    const mayHold = isEnforced && !isShadow && !this.worksFor && !runtime.skipsBackoff && !runtime.shuttingDown;
-    const paceMs = mayHold ? runtime.pacing.paceMs(this.call, failure.outcome, this.timing) : 0;
+    const isPaced = isEnforced && !isShadow && !this.worksFor && !runtime.skipsBackoff && !runtime.shuttingDown;
+    const paceMs = isPaced ? runtime.pacing.paceMs(this.call, failure.outcome, this.timing) : 0;
     if (paceMs > 0) this.pace(failure, paceMs);
     else this.reject(failure);
   }
@@ -216,11 +216,9 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
       pacing.note(call, paceMs);
       this.reject(failure);
     };
-    const tookMs = call.now() - call.startedAt;
-    const holdMs =
-      tookMs >= paceMs || call.cancellation ? 0 : pacing.holdMs(call, paceMs, failure.outcome, this.timing);
-    const leftMs = Math.floor(Math.min(holdMs, call.limit?.ms ?? Infinity) - tookMs);
-    if (leftMs <= 0) return hand();
+    const leftMs = Math.floor(Math.min(paceMs, call.limit?.ms ?? Infinity) - (call.now() - call.startedAt));
+    const mayHold = failure.outcome.paced && leftMs > 0 && !call.cancellation;
+    if (!mayHold || !pacing.isLooping(call, paceMs, this.timing)) return hand();
     call.clearLimit();
     const timer = timers.set(leftMs, { onTimer: () => this.endPace?.() });
     const shutdown = runtime.whenShuttingDown(() => this.endPace?.());

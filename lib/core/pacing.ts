@@ -1,10 +1,6 @@
-import { clamp } from '../support/clamp.js';
 import type { Outcome } from './outcome.js';
 import { LOOP_MEMORY_MS, QUICK_REFUSALS, Succession } from './succession.js';
-import { isTurnedAway, type Timing } from './timing.js';
-
-/** At its usual pace a long loop can keep a quota spent for ever. So after 429s it slows by one pace for this many calls. */
-const BACKOFF = { comebacks: 25, most: 8 };
+import type { Timing } from './timing.js';
 
 // Taken now, since a test may fake it.
 const { nextTick } = process;
@@ -27,7 +23,7 @@ interface Refused {
 }
 
 /**
- * A refusal, ours or the server's, takes next to no time, so a loop that catches each error would use up its whole list
+ * A refusal takes no time, so a loop that catches each error would use up its whole list
  * in the shortest outage. This finds the callers that keep coming straight back.
  */
 export class Pacing {
@@ -37,11 +33,11 @@ export class Pacing {
   private isJustHeard = false;
   private readonly successions = new WeakMap<Timing, Succession>();
 
-  /** How long a loop should take over this failure. Where someone may be waiting, the dependency's own come at once. */
-  paceMs(call: Call, failure: Outcome, timing: Timing): number {
-    if (failure.paced) return timing.unrefusedMs;
+  /** How long a loop should take over this failure. The dependency's own errors come as they would with no library. */
+  paceMs(call: Call, { paced, expired }: Outcome, timing: Timing): number {
+    if (paced) return timing.unrefusedMs;
     // A timeout has taken its time, but the call after it is still the loop's.
-    return (isTurnedAway(failure) || failure.expired) && !call.enclosing ? timing.meanMs : 0;
+    return expired && !call.enclosing ? timing.meanMs : 0;
   }
 
   /** It may queue before it is refused, and the turn is over by then. */
@@ -49,18 +45,14 @@ export class Pacing {
     if (this.isJustHeard) this.followers.add(call);
   }
 
-  /** How long the call should take to fail, where its method's pace is `paceMs`. 0 unless its caller is a loop. */
-  holdMs(call: Call, paceMs: number, { kind, paced }: Outcome, timing: Timing): number {
+  /** Whether this refusal should take `paceMs`. */
+  isLooping(call: Call, paceMs: number, timing: Timing): boolean {
     const refused = this.callers.get(call.enclosing ?? this);
-    if (!refused) return 0;
+    if (!refused) return false;
     const follows = call.enclosing ? call.startedAt <= refused.followsUntil : this.followers.has(call);
-    if (!follows) {
-      // Only our own refusal may be held on a guess, since it is then no slower than the call would have been.
-      const mayFollow = paced && !call.enclosing && !refused.isUnheard && call.startedAt >= refused.heardAt;
-      return mayFollow && this.successionOf(timing).isLoop(call.startedAt, paceMs) ? paceMs : 0;
-    }
-    if (++refused.comebacks <= QUICK_REFUSALS) return 0;
-    return kind === 'busy' ? paceMs * clamp(refused.comebacks / BACKOFF.comebacks, 1, BACKOFF.most) : paceMs;
+    if (follows) return ++refused.comebacks > QUICK_REFUSALS;
+    const mayFollow = !call.enclosing && !refused.isUnheard && call.startedAt >= refused.heardAt;
+    return mayFollow && this.successionOf(timing).isLoop(call.startedAt, paceMs);
   }
 
   /** The call's caller is being given a refusal. */

@@ -1,5 +1,7 @@
 import { Latency } from '../support/latency.js';
-import type { Outcome } from './outcome.js';
+import type { Outcome, OutcomeKind } from './outcome.js';
+
+const OF_THE_DEPENDENCY = new Set<OutcomeKind>(['refused', 'busy', 'unavailable', 'unknown']);
 
 /** How long the attempts of one method, or of one partition, have taken lately. */
 export class Timing extends Latency {
@@ -25,13 +27,9 @@ export class Timing extends Latency {
     if (!failure) {
       this.note(ms);
       this.failureMs = 0;
-    } else if (failure.kind === 'unknown' || isTurnedAway(failure)) {
+    } else if (OF_THE_DEPENDENCY.has(failure.kind)) {
       this.failureMs = Math.max(this.failureMs / 2, ms);
       if (this.shared) this.shared.lastFailureMs = ms;
     }
   }
-}
-
-export function isTurnedAway({ kind }: Outcome): boolean {
-  return kind === 'refused' || kind === 'busy' || kind === 'unavailable';
 }

@@ -6,7 +6,7 @@ import { BreakwaterConfigError, flag, optionsOf, parseOptions } from '../support
 
 /** The options of `withPolicies`: `defaults` and `dependencies`, as for `forRoot`. */
 export interface WithPoliciesOptions extends PolicyOptions {
-  /** Retries start at once, and a loop's errors are not held back. Default false. */
+  /** Retries start at once, and a loop's refusals are not held back. Default false. */
   skipBackoff?: boolean;
 }
 

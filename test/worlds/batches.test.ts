@@ -2,7 +2,7 @@ import { type ExecuteOptions, withCallContext } from 'nestjs-breakwater';
 import { describe, expect, it } from 'vitest';
 import { httpError } from '../support/errors.js';
 import { subject } from '../support/subject.js';
-import { advance, settle, sleep, times, track } from '../support/time.js';
+import { advance, errorOf, settle, sleep, times, track } from '../support/time.js';
 
 const USUAL = { deadline: 2000, retry: { idempotent: true }, breaker: true, bulkhead: true };
 
@@ -102,63 +102,33 @@ describe('workers that each await one item after another, through three seconds 
   });
 });
 
-describe('the dependency’s own quick errors', () => {
-  const throttled = () => Promise.reject(httpError(429));
-
-  async function answering(policies: ExecuteOptions = {}) {
-    const built = await subject('promise', { deadline: 5000, ...policies });
-    await settle(built.call(() => sleep(400)));
-    const inTurn = async (count, work = throttled) => {
-      const startedAt = performance.now();
-      for (let made = 0; made < count; made++) await built.call(work).catch(() => undefined);
-      return performance.now() - startedAt;
+describe('a loop', () => {
+  it.each([429, 503])('gets the dependency’s own %d at once', async (status) => {
+    const { call } = await subject('promise', { deadline: 5000 });
+    await settle(call(() => sleep(400)));
+    const loop = async () => {
+      for (let made = 0; made < 100; made++) await call(() => Promise.reject(httpError(status))).catch(() => undefined);
+      return performance.now();
     };
-    return { ...built, inTurn };
-  }
-
-  it('take as long as an answer for a loop outside every context', async () => {
-    const { inTurn } = await answering();
-    expect((await settle(inTurn(13))).value).toBe(800);
+    expect((await settle(loop())).value).toBe(400);
   });
 
-  it('come at once in a context, where someone may be waiting', async () => {
-    const { inTurn } = await answering();
-    expect((await settle(withCallContext({}, () => inTurn(100)))).value).toBe(0);
-  });
-
-  it('come at once if they may be the item’s own fault', async () => {
-    const { inTurn } = await answering();
-    expect((await settle(inTurn(100, () => Promise.reject(new Error('invalid row'))))).value).toBe(0);
-  });
-
-  it('come at once to a fan-out, though they arrive one by one', async () => {
-    const { call } = await answering();
-    const calls = times(100, (index) => track(call(() => sleep(index).then(throttled))));
-    await advance(100);
-    expect(calls.filter(({ state }) => state === 'pending')).toEqual([]);
-  });
-
-  it('come at once for a key that has had no slow answer of its own', async () => {
-    const { inTurn } = await answering({
-      retry: { attempts: 1, partitionBy: (work) => (work === throttled ? 'quick' : 'slow') },
-    });
-    expect((await settle(inTurn(100))).value).toBe(0);
-  });
-
-  it('do not hold up a shutdown', async () => {
-    const { inTurn, app } = await answering();
-    const loop = track(inTurn(100));
-    await advance(1);
-    const closing = app.close();
-    await advance(1);
-    expect(loop).toEqual({ state: 'resolved', value: 1 });
-    await closing;
+  it('is not paced by the slow answers of another key', async () => {
+    const down = () => Promise.reject(httpError(503));
+    const partitionBy = (work) => (work === down ? 'quick' : 'slow');
+    const { call } = await subject('promise', { deadline: 5000, breaker: { partitionBy } });
+    await settle(call(() => sleep(400)));
+    const loop = async () => {
+      for (let made = 0; made < 99; made++) await call(down).catch(() => undefined);
+      return [(await errorOf(call(down))).code, performance.now()];
+    };
+    expect((await settle(loop())).value).toEqual(['CIRCUIT_OPEN', 400]);
   });
 });
 
 describe('a circuit that a hang has opened', () => {
   async function opened(policies: ExecuteOptions = {}) {
-    const { call, eventsOf } = await subject('promise', { deadline: 100, breaker: true, ...policies });
+    const { app, call, eventsOf } = await subject('promise', { deadline: 100, breaker: true, ...policies });
     const hang = () => call(() => sleep(60_000)).catch((error) => error.code ?? error);
     while (eventsOf('state-change').length === 0) await settle(hang());
     const inTurn = async (count) => {
@@ -166,7 +136,7 @@ describe('a circuit that a hang has opened', () => {
       while (endings.length < count) endings.push(await hang());
       return endings;
     };
-    return { hang, inTurn };
+    return { app, hang, inTurn };
   }
 
   async function timed(work) {
@@ -184,6 +154,17 @@ describe('a circuit that a hang has opened', () => {
   it('takes as long as a call over each further refusal to one caller', async () => {
     const { inTurn } = await opened();
     expect(await timed(() => inTurn(13))).toEqual({ ms: 200, value: times(13, () => 'CIRCUIT_OPEN') });
+  });
+
+  it('holds no refusal once a shutdown has begun', async () => {
+    const { app, inTurn } = await opened();
+    const loop = track(inTurn(100));
+    await advance(1);
+    expect(loop.state).toBe('pending');
+    const closing = app.close();
+    await advance(1);
+    expect(loop.state).toBe('resolved');
+    await closing;
   });
 
   it('keeps callers apart', async () => {

@@ -169,33 +169,7 @@ describe('a loop whose calls queue for a slot before they are refused', () => {
   });
 });
 
-describe('a loop that meets quick errors', () => {
-  const methods = [method(2000, 100, { kind: 'loop', items: 2000, workers: 4 })];
-
-  it.each([[['retry']], [['bulkhead']], [['rateLimit']], [USUAL]] as const)(
-    'loses only the items of the time that they last, with %j',
-    async (policies) => {
-      const faults = [{ kind: 'stray-429s', share: 1, fromMs: 10_000, toMs: 13_000 }] as const;
-      const { lost, lostBare } = await scoreOf(world(methods, { policies, faults }));
-      expect(lostBare).toBeGreaterThan(0.75);
-      expect(lost).toBeLessThan(0.1);
-    },
-  );
-
-  it('backs off from a quota that its usual pace would keep spent', async () => {
-    const capacity = {
-      kind: 'quota',
-      limit: 25,
-      windowMs: 1000,
-      window: 'sliding',
-      countsRefused: true,
-      says: 'nothing',
-    } as const;
-    const { lost, lostBare } = await scoreOf(world(methods, { policies: ['retry'], capacity }));
-    expect(lostBare).toBeGreaterThan(0.95);
-    expect(lost).toBeLessThan(0.5);
-  });
-
+describe('a loop at an open circuit', () => {
   it('keeps the pace of a hang when one probe fails at once', async () => {
     expect(harmOf(await scoreOf(worldOf(91_806)))).toBeLessThan(0.02);
   });
