@@ -1,6 +1,8 @@
 import type { Outcome } from './outcome.js';
-import { LOOP_MEMORY_MS, QUICK_REFUSALS, Succession } from './succession.js';
+import { QUICK_REFUSALS, Succession } from './succession.js';
 import type { Timing } from './timing.js';
+
+const LOOP_MEMORY_MS = 10_000;
 
 // Taken now, since a test may fake it.
 const { nextTick } = process;
@@ -33,7 +35,7 @@ export class Pacing {
   private isJustHeard = false;
   private readonly successions = new WeakMap<Timing, Succession>();
 
-  /** How long a loop should take over this failure. The dependency's own errors come as they would with no library. */
+  /** The pace of a loop that gets this failure, or 0 if it is none of a loop's concern. Only a refusal is ever held. */
   paceMs(call: Call, { paced, expired }: Outcome, timing: Timing): number {
     if (paced) return timing.unrefusedMs;
     // A timeout has taken its time, but the call after it is still the loop's.

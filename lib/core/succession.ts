@@ -1,8 +1,9 @@
 /** A handler that makes a few calls in turn should hear of each refusal at once. */
 export const QUICK_REFUSALS = 10;
-export const LOOP_MEMORY_MS = 10_000;
-/** After this many holds it looks again, since what seemed a loop may have been a surge. */
-const HOLDS_PER_LOOK = 100;
+/** A verdict lasts for this many refusals. That of a crowd lasts longer, so that at most a tenth of it is held. */
+const VERDICT = { calls: 100, perHeld: 10 };
+/** The longest gap, in paces. A loop that is under twice as quick does little harm, and one that is held also makes probes. */
+const GAP = { untested: 1 / 2, tested: 4 };
 
 /**
  * The refusals of one method's unknown callers, one after another. They may be a loop that does other I/O between its
@@ -15,17 +16,17 @@ export class Succession {
   /** Between those that came before any was held. */
   private gapMs = 0;
   private isCrowd = false;
+  /** Those of the latest pace. */
   private readonly held = { since: -Infinity, count: 0 };
 
   /** For a call that is being refused, and started after the last refusal was heard. */
   isLoop(startedAt: number, paceMs: number): boolean {
     const isTested = this.length > QUICK_REFUSALS;
-    // One that is less than twice as quick as real calls would be does little harm.
-    const isOver = startedAt - this.lastAt > (isTested ? paceMs + LOOP_MEMORY_MS : paceMs / 2);
+    const hasPaused = startedAt - this.lastAt > paceMs * (isTested ? GAP.tested : GAP.untested);
+    const lasts = VERDICT.calls + (this.isCrowd ? VERDICT.perHeld * this.held.count : 0);
     this.lastAt = startedAt;
-    if (isOver || this.length > HOLDS_PER_LOOK) this.begin(startedAt);
-    if (this.isCrowd) return false;
-    if (++this.length > QUICK_REFUSALS) return !(this.isCrowd = this.comesAsOften(startedAt, paceMs));
+    if (hasPaused || this.length > lasts) this.begin(startedAt);
+    if (++this.length > QUICK_REFUSALS) return !(this.isCrowd ||= this.comesAsOften(startedAt, paceMs));
     this.gapMs = (startedAt - this.since) / Math.max(1, this.length - 1);
     return false;
   }
@@ -34,6 +35,7 @@ export class Succession {
     this.length = 0;
     this.since = now;
     this.isCrowd = false;
+    this.held.since = -Infinity;
   }
 
   /** Whether the calls of one pace are already half as many as before any was held. */

@@ -183,10 +183,31 @@ describe('a circuit that a hang has opened', () => {
         void hang().then(() => waits.push(performance.now() - startedAt));
         await advance(gapMs);
       }
-      // Half a call's time of them were held, and some were probes.
-      expect(waits.filter((ms) => ms > 0).length).toBeLessThan(50 / gapMs + (400 * gapMs) / 250 + 5);
+      // Some of these were probes.
+      expect(waits.filter((ms) => ms > 0).length).toBeLessThan(60);
     },
   );
+
+  it('finds a loop that does other I/O and follows a crowd', async () => {
+    const { hang } = await opened();
+    for (let caller = 0; caller < 50; caller++) await (void hang(), advance(5));
+    const { ms } = await timed(async () => {
+      for (let item = 0; item < 500; item++) await hang().then(() => sleep(5));
+    });
+    expect(ms).toBeGreaterThan(250 * 100);
+  });
+
+  it('holds no rare caller for a short burst before it', async () => {
+    const { hang } = await opened();
+    for (let caller = 0; caller < 12; caller++) await (void hang(), advance(1));
+    for (let caller = 0; caller < 5; caller++) {
+      await advance(2000);
+      // The first is the probe.
+      void hang();
+      await advance(1);
+      expect((await timed(hang)).ms).toBe(0);
+    }
+  });
 
   it('forgets how long a hang took once calls fail at once', async () => {
     const { call } = await subject('promise', { deadline: 500, breaker: true });
