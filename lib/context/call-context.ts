@@ -15,6 +15,7 @@ import {
   optionsOf,
   parseOptions,
   wholeNumber,
+  withShorthand,
 } from '../support/options.js';
 import { Timers } from '../support/timers.js';
 import { cancelOnAbort } from './signal-watch.js';
@@ -39,18 +40,15 @@ export interface CallContextOptions {
 
 /** @internal */
 export const contextFields = {
-  timeoutMs: z.pipe(
-    z.transform((ms) => (ms === Infinity ? undefined : ms)),
+  timeoutMs: withShorthand(
+    (ms) => (ms === Infinity ? undefined : ms),
     z.optional(durationThat(`at most ${MAX_DELAY_MS}`, (ms) => ms <= MAX_DELAY_MS)),
   ),
   attempt: wholeNumber(1, Number.MAX_SAFE_INTEGER),
   signal: z.instanceof(AbortSignal, { error: 'an AbortSignal' }),
   idempotencyKey: z.unknown(),
   wait: flag,
-  priority: z.pipe(
-    z.transform((given) => toPriority(given) ?? given),
-    z.enum(PRIORITIES, `one of ${PRIORITIES.join(', ')}`),
-  ),
+  priority: withShorthand((given) => toPriority(given) ?? given, z.enum(PRIORITIES, `one of ${PRIORITIES.join(', ')}`)),
   values: z.record(z.string(), z.unknown(), 'an object'),
 };
 const schema = optionsOf(contextFields);

@@ -1,13 +1,13 @@
 import * as z from 'zod/mini';
-import type { Schema } from '../support/options.js';
+import { type Schema, withShorthand } from '../support/options.js';
 
 /** In `observe` every call runs once, while the policies say what they would have done. In `off` they say nothing either. */
 export type Mode = 'enforce' | 'observe' | 'off';
 
 const MILDEST_FIRST = ['off', 'observe', 'enforce'] as const;
 
-export const modeSchema: Schema<Mode> = z.pipe(
-  z.transform((value) => (typeof value === 'string' ? value.trim().toLowerCase() : value)),
+export const modeSchema: Schema<Mode> = withShorthand(
+  (value) => (typeof value === 'string' ? value.trim().toLowerCase() : value),
   z.enum(MILDEST_FIRST, "'enforce', 'observe' or 'off'"),
 );
 

@@ -33,7 +33,7 @@ export function numberThat(
     const parsed = typeof value === 'string' && !isBlank(value) ? parse(value.trim()) : NaN;
     return Number.isNaN(parsed) ? value : parsed;
   };
-  return z.pipe(z.transform(fromText), z.number(expected).check(z.refine(test, expected)));
+  return withShorthand(fromText, z.number(expected).check(z.refine(test, expected)));
 }
 
 export function durationThat(range: string, test: (ms: number) => boolean): Schema<number> {
@@ -84,7 +84,7 @@ export function optionsOf<Fields extends Record<string, z.ZodMiniType>>(
     error: (issue) => (issue.code === 'unrecognized_keys' ? remedy(issue.keys[0]) : 'an object of options'),
   });
   return z.pipe(
-    z.pipe(z.transform(unsetBlanks), z.partial(known)),
+    withShorthand(unsetBlanks, z.partial(known)),
     z.transform((given) => Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined))),
   ) as never;
 }

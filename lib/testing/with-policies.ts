@@ -1,5 +1,4 @@
 import { Application } from '../nest/application.js';
-
 import { policyFields, type PolicyOptions } from '../registry/dependency.options.js';
 import type { DependencyRegistry } from '../registry/dependency.registry.js';
 import { BreakwaterConfigError, flag, optionsOf, parseOptions } from '../support/options.js';

@@ -77,7 +77,6 @@ export class Demand implements Observer<unknown>, Pull {
   private left: Promise<void> | undefined = undefined;
   /** The stream, until it is watched. */
   private young: object | undefined = undefined;
-
   private aging: Timer | undefined = undefined;
   private sleeper: (() => void) | undefined = undefined;
   private ending: { readonly error: unknown } | 'complete' | undefined = undefined;
@@ -135,7 +134,6 @@ export class Demand implements Observer<unknown>, Pull {
     const stream: AsyncGenerator<unknown, void, undefined> = nothing();
     this.subscribe = subscribe;
     this.young = stream;
-
     stream.next = () => this.pull(stream);
     stream.return = (value) => (this.left ??= this.leave()).then(async () => ({ value: await value, done: true }));
     stream.throw = (error) => this.leaveWith(error);

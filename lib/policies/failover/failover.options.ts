@@ -1,5 +1,5 @@
 import * as z from 'zod/mini';
-import { callback, flag, type Flag, optionsOf, type Schema } from '../../support/options.js';
+import { callback, flag, type Flag, optionsOf, type Schema, withShorthand } from '../../support/options.js';
 import type { UserValue } from '../../support/shapes.js';
 
 /** The options of `@Failover`. */
@@ -19,8 +19,8 @@ export interface FailoverSettings extends Pick<FailoverOptions, 'when'> {
 
 const TARGETS = 'a list of 1 to 20 different names, each of up to 100 characters';
 
-const targets = z.pipe(
-  z.transform((given) => (typeof given === 'string' ? given.split(',').map((name) => name.trim()) : given)),
+const targets = withShorthand(
+  (given) => (typeof given === 'string' ? given.split(',').map((name) => name.trim()) : given),
   z
     .array(z.string(TARGETS).check(z.minLength(1, TARGETS), z.maxLength(100, TARGETS)), TARGETS)
     .check(

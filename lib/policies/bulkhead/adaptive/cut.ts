@@ -33,26 +33,23 @@ export class Cut {
   private leastForTimeouts: number | undefined = undefined;
   private halvings = 0;
   /** The attempts of the slow method that were running when it was made, with far more beside them than its `cause` had. */
-  private readonly control: {
-    readonly order: number;
-    readonly round: Round;
-    readonly cause: Round;
-    readonly method: Baseline;
-  };
+  private readonly control: { readonly order: number; readonly round: Round; readonly method: Baseline };
+  /** The run of slow attempts that it was made for. */
+  private readonly cause: Round;
   private readonly start: { readonly at: number; readonly asked: number };
   private answers = 0;
 
   constructor(method: Baseline, run: Round, slots: number, { active, lastOrder, asked }: Usage, now: number) {
     this.start = { at: now, asked };
     this.order = lastOrder;
-    this.control = { order: lastOrder, round: new Round(now), cause: run, method };
+    this.control = { order: lastOrder, round: new Round(now), method };
+    this.cause = run;
     this.binds.add(method);
     // The first calls to time out in a hang had few beside them, and more are needed to find its end.
     if (!run.mostlyAnswered)
       this.leastForTimeouts = Math.max(run.inFlight * run.factor, Math.floor(active * run.factor));
     this.last = run;
     this.lowestLateness = run.lateness;
-
     this.round = new Round(now);
     this.slots = this.lowered(run, Math.max(slots, active));
   }
@@ -63,13 +60,12 @@ export class Cut {
 
   /** Answers stopped without first slowing down, so the load may not be the cause. The end of a stall gives one slow answer. */
   get isSilent(): boolean {
-    return this.control.cause.answers === 0 && this.answers <= 1;
+    return this.cause.answers === 0 && this.answers <= 1;
   }
 
   /** Says whether the attempt has ended a round, which sets `slots`. `limit` is what they are now, within their bounds. */
   add(sample: Sample, aimMs: number, limit: number, { lastOrder, asked }: Usage, now: number): boolean {
     const { round } = this;
-
     if (sample.order <= this.order) return false;
     const wholeSlots = Math.max(1, Math.floor(limit));
     if (sample.ending === 'answered') this.answers++;
@@ -92,7 +88,8 @@ export class Cut {
 
   /** A burst shows what more calls do long before a round under the cut can. Says whether they did no harm. */
   isRefutedBy(sample: Sample, method: Baseline, aimMs: number): boolean {
-    const { round, cause, order } = this.control;
+    const { cause } = this;
+    const { round, order } = this.control;
     if (sample.order > order || method !== this.control.method) return false;
     if (!cause.mostlyAnswered || sample.inFlight < CONTROL.inFlight * (cause.inFlight + 1)) return false;
     round.add(sample, aimMs, sample.inFlight);
