@@ -1,5 +1,4 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
 import { isLeftHanging } from './test/left-hanging.js';
@@ -38,8 +37,8 @@ const project = (name, test) => ({ ...common, test: { ...common.test, name, ...t
 
 export default defineConfig({
   test: {
-    // A test spends about a third of its time waiting for a server.
-    maxWorkers: Math.ceil(1.5 * availableParallelism()),
+    // The default keeps a core free, which is half of a small machine.
+    maxWorkers: '100%',
     onUnhandledError: (error) => !isLeftHanging(error),
     // They start in the order of their names, so short files fill the time while the last long one ends.
     projects: [
