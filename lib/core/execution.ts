@@ -107,8 +107,8 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
     return this.root.call.limit?.ms;
   }
 
-  get quickMs(): number {
-    return this.root.timing.quickMs;
+  get latency(): contract.MethodLatency {
+    return this.root.timing;
   }
 
   get cancellation(): Failure | undefined {
@@ -130,6 +130,10 @@ export class Execution extends Frame<CallRun> implements contract.PolicyExecutio
 
   get mayChangeTarget(): boolean {
     return mayChangeTarget(this.root);
+  }
+
+  get canGoElsewhere(): boolean {
+    return Boolean(this.watcher?.canGoElsewhere?.() || (this.owner as Execution | undefined)?.canGoElsewhere);
   }
 
   now(): number {

@@ -39,7 +39,7 @@ export class Pacing {
   paceMs(call: Call, { paced, expired }: Outcome, timing: Timing): number {
     if (paced) return timing.unrefusedMs;
     // A timeout has taken its time, but the call after it is still the loop's.
-    return expired && !call.enclosing ? timing.meanMs : 0;
+    return expired && !call.enclosing ? timing.unrefusedMs : 0;
   }
 
   /** It may queue before it is refused, and the turn is over by then. */

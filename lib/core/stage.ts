@@ -41,6 +41,8 @@ export interface StageTraits {
 export interface PolicyWatcher<State = UserValue> {
   /** The last check before an attempt that had to wait. Gives a failure to turn it away. */
   lastCheck?(run: PolicyRun<State>): Failure | undefined;
+  /** Whether its stage has a better way to serve the call than a wait further in. */
+  canGoElsewhere?(): boolean;
   onAttempt?(attempt: PolicyAttempt, run: PolicyRun<State>): void;
   /** The first result is a value. A stream's later ones pass unheard. */
   onValue?(value: UserValue, run: PolicyRun<State>): void;
@@ -111,6 +113,19 @@ export interface PolicyAttempt {
   watchFlow(listener: (isAwaited: boolean) => void): void;
 }
 
+/** How long the answers of a call's method, or of its partition, have taken lately. Times are 0 until there has been one. */
+export interface MethodLatency {
+  readonly count: number;
+  /** Few have come sooner. */
+  readonly quickMs: number;
+  /** Few have taken longer. */
+  readonly longMs: number;
+  /** How long a call that has this much time left can wait, and still be fairly sure to finish. */
+  spareMs(remainingMs: number): number;
+  /** The part of that which a mere guess may cost it. */
+  patienceMs(remainingMs: number): number;
+}
+
 /** A time after which work is cancelled with a `DeadlineExceededError`. */
 export interface PolicyLimit {
   readonly ms: number;
@@ -177,8 +192,7 @@ export interface PolicyExecution<State> {
   readonly deadline: TimeLimit | undefined;
   /** The length of the call's own limit, if it has one. */
   readonly limitMs: number | undefined;
-  /** Few of its method's answers have come sooner than this. 0 until there have been some. */
-  readonly quickMs: number;
+  readonly latency: MethodLatency;
   /** Why the call was cancelled, if it was. */
   readonly cancellation: Failure | undefined;
   /** The attempt around this call has been cancelled, so no one would get an answer. */
@@ -189,6 +203,8 @@ export interface PolicyExecution<State> {
   readonly isWithinRepeat: boolean;
   /** No write that it may have made ties it to its last target. */
   readonly mayChangeTarget: boolean;
+  /** A policy further out, such as a failover, would make better use of a refusal than of a wait. */
+  readonly canGoElsewhere: boolean;
   /** The rest of the chain's latest attempt. */
   readonly attempt: PolicyAttempt | undefined;
   /** The runtime's time. It stands still while a call goes straight down the chain. */

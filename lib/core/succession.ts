@@ -25,7 +25,8 @@ export class Succession {
     const hasPaused = startedAt - this.lastAt > paceMs * (isTested ? GAP.tested : GAP.untested);
     const lasts = VERDICT.calls + (this.isCrowd ? VERDICT.perHeld * this.held.count : 0);
     this.lastAt = startedAt;
-    if (hasPaused || this.length > lasts) this.begin(startedAt);
+    // It takes half a pace to know a crowd, however many calls that is.
+    if (hasPaused || (this.length > lasts && startedAt - this.since > paceMs)) this.begin(startedAt);
     if (++this.length > QUICK_REFUSALS) return !(this.isCrowd ||= this.comesAsOften(startedAt, paceMs));
     this.gapMs = (startedAt - this.since) / Math.max(1, this.length - 1);
     return false;

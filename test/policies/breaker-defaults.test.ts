@@ -116,24 +116,11 @@ describe('a breaker with no numbers', () => {
     await repeat(10, fail);
     await advance(250);
     await repeat(1, never, 800);
-    const [second, third] = times(2, () => track(call(() => sleep(300))));
+    const second = track(call(() => sleep(300)));
     await advance(200);
-    expect([second!.state, third!.state, breaker.state]).toEqual(['pending', 'rejected', 'open']);
+    expect([second.state, breaker.state]).toEqual(['pending', 'open']);
     await advance(100);
     expect(breaker.state).toBe('closed');
-  });
-
-  it.each([
-    [{}, 5000, 1],
-    [{}, 5001, 20],
-    [{ openMs: 250 }, 5001, 1],
-  ])('with %o, after %d ms with no calls, lets %d of a burst through', async (options, idleMs, passed) => {
-    const { call, repeat } = await withBreaker(options);
-    await repeat(10, fail);
-    await advance(idleMs);
-    const burst = times(20, () => track(call(never)));
-    await advance();
-    expect(burst.filter(({ state }) => state === 'pending')).toHaveLength(passed);
   });
 
   it('stays closed when the slowest third of a fan-out times out together', async () => {

@@ -13,6 +13,7 @@ import { CircuitOpenError } from './breaker.error.js';
 import type { Breaker, Permit } from './breaker.js';
 import type { BreakerSettings } from './breaker.options.js';
 import type { Circuit } from './circuit.js';
+import { dueInMs, Follower } from './follower.js';
 import type { Reason } from './reason.js';
 
 type IsFailure = BreakerSettings['isFailure'];
@@ -21,6 +22,16 @@ type IsFailure = BreakerSettings['isFailure'];
 const nestedVerdicts = new WeakMap<PolicyAttempt, Verdict>();
 
 export function breakerStage({ isFailure }: BreakerSettings): PolicyStage<Circuit> {
+  function use(
+    permit: Permit | undefined,
+    call: PolicyExecution<Circuit>,
+    breaker: Breaker,
+    outer: EnclosingRun<Trial> | undefined,
+  ): void {
+    if (permit) call.proceed(new Trial(breaker, call.method, permit, outer, isFailure));
+    else call.fail(refuse(breaker, call));
+  }
+
   return {
     traits: { countsFailures: true },
 
@@ -30,10 +41,15 @@ export function breakerStage({ isFailure }: BreakerSettings): PolicyStage<Circui
       const outer = around?.watcher.breaker === breaker ? around : undefined;
       // The outer call is the probe. Refusing a part of it would keep the circuit from ever closing.
       if (outer?.watcher.isProbe) return void call.proceed();
-      const { method } = call;
-      const permit = breaker.admit(method);
-      if (permit) call.proceed(new Trial(breaker, method, permit, outer, isFailure));
-      else call.fail(refuse(breaker, call));
+      const permit = breaker.admit(call.method);
+      if (permit || !breaker.isGuessing || call.canGoElsewhere) return use(permit, call, breaker, outer);
+      const probe = breaker.probeOfSurge;
+      if (!probe || dueInMs(probe, call) <= 0) return use(breaker.admitForSurge(), call, breaker, outer);
+      // Calls that come together would all be lost for an outage that may be over.
+      new Follower(call, (isInDoubt) => use(breaker.admitFollower(probe, isInDoubt), call, breaker, outer)).follow(
+        probe,
+        call.remainingMs < Infinity ? Infinity : breaker.settings.maxOpenMs,
+      );
     },
 
     wouldRefuse({ state, attempt }, delayMs): string | undefined {

@@ -1,10 +1,12 @@
-import type { PolicyFailure, Verdict } from '../../core/contract.js';
+import { type PolicyFailure, type Verdict, WaitQueue } from '../../core/contract.js';
 import { OutcomeWindow, type Tally } from '../../support/outcome-window.js';
 import type { Clock } from '../../support/clock.js';
 import type { CircuitState } from './breaker.events.js';
 import type { BreakerSettings } from './breaker.options.js';
+import type { Follower } from './follower.js';
 import { FailureRun, isOverThreshold, MethodRuns } from './opening.js';
 import { type CircuitOpening, Reason } from './reason.js';
+import { Surge } from './surge.js';
 import { afterFailedProbe, hasNoNumbers, type Outage, probePatienceMs, type Traffic, waitMs } from './waiting.js';
 
 interface Closed {
@@ -25,14 +27,14 @@ interface HalfOpen {
   readonly outage: Outage;
   readonly running: Set<Probe>;
   successes: number;
-  /** Every call is a probe, since the failures are too old to refuse it for. */
-  isStale: boolean;
 }
 
-interface Probe {
+export interface Probe {
   readonly name: 'probe';
   readonly halfOpen: HalfOpen;
   readonly startedAt: number;
+  readonly surge: Surge;
+  readonly followers: WaitQueue<Follower>;
 }
 
 type State = Closed | Open | HalfOpen;
@@ -46,13 +48,7 @@ export type Totals = Record<'calls' | 'failures' | 'asked' | 'failedProbes', num
 const OPEN_JITTER = 0.1;
 
 const closed = (): Closed => ({ name: 'closed', pending: 0 });
-const halfOpenAfter = (outage: Outage): HalfOpen => ({
-  name: 'half-open',
-  outage,
-  running: new Set(),
-  successes: 0,
-  isStale: false,
-});
+const halfOpenAfter = (outage: Outage): HalfOpen => ({ name: 'half-open', outage, running: new Set(), successes: 0 });
 
 /** A circuit breaker. Its state is worked out from the clock when read, so an idle one has no timer. */
 export class Breaker {
@@ -71,9 +67,9 @@ export class Breaker {
   private window: OutcomeWindow;
   /** It outlasts an opening, which is how a dependency that only fails often comes to be known as such. */
   private run = new FailureRun();
-  private callsInOutage = 0;
-  /** When it last opened or had a call while not closed. */
-  private askedAt = 0;
+  private surge = new Surge(0);
+  /** The latest, until its verdict. */
+  private probe: Probe | undefined = undefined;
 
   constructor(
     public settings: BreakerSettings,
@@ -129,6 +125,11 @@ export class Breaker {
     return this.settings.weighsEvidence && this.run.hasLasted && this.run.isBeyondChance(ownFailures + 1);
   }
 
+  /** The probe that is running for the calls that are coming together now. */
+  get probeOfSurge(): Probe | undefined {
+    return this.probe?.surge === this.surge ? this.probe : undefined;
+  }
+
   /** Each permit must be given to `record`, once. */
   admit(method?: string): Permit | undefined {
     const state = this.advance();
@@ -137,15 +138,23 @@ export class Breaker {
       return state;
     }
     this.totals.asked++;
-    this.callsInOutage++;
     const now = this.clock.now();
-    // A fan-out that comes after a lull would otherwise be refused for an outage that may be long over.
-    if (state.name === 'half-open')
-      state.isStale ||= hasNoNumbers(this.settings) && now - this.askedAt > this.settings.maxOpenMs;
-    this.askedAt = now;
-    if (method !== undefined && this.spares(method))
-      return { name: 'probe', halfOpen: halfOpenAfter(state.outage), startedAt: now };
-    return state.name === 'half-open' ? this.admitProbe(state, now) : undefined;
+    this.surge = this.surge.join(now);
+    if (method !== undefined && this.spares(method)) return this.probeIn(halfOpenAfter(state.outage));
+    return state.name === 'half-open' && this.hasPlaceForProbe(state, now) ? this.admitProbe(state.outage) : undefined;
+  }
+
+  /** For a call that `admit` has just turned down. */
+  admitForSurge(): Permit | undefined {
+    const { current, surge } = this;
+    return current.name !== 'closed' && surge.needsProbe ? this.admitProbe(current.outage) : undefined;
+  }
+
+  /** For a call that has followed a probe. If it could not wait for the verdict, nothing speaks against a whole surge. */
+  admitFollower({ surge }: Probe, isInDoubt: boolean): Permit | undefined {
+    const { current } = this;
+    if (current.name === 'closed') return this.admit();
+    return current.name === 'half-open' && isInDoubt && surge.isLarge ? this.probeIn(current) : undefined;
   }
 
   /** Whether the circuit is still as it was when it gave the permit. */
@@ -167,7 +176,6 @@ export class Breaker {
     // Errors often come back sooner than answers, so pending attempts may succeed. After a timeout they may all be hanging.
     if (!this.shouldOpen(now, hungForMs > 0 ? 0 : permit.pending)) return;
     this.reason = this.reasonNow('failures', cause);
-    this.askedAt = now;
     this.trip({ since: this.run.since, doublings: 0 }, now);
   }
 
@@ -179,7 +187,6 @@ export class Breaker {
   /** For a fleet. A circuit that has opened by itself keeps its own reason. */
   openUntil(until: number, outage: Outage): void {
     if (!this.reason || this.forced) this.reason = this.reasonNow('fleet');
-    this.askedAt = this.clock.now();
     this.become({ name: 'open', until, outage });
   }
 
@@ -195,15 +202,15 @@ export class Breaker {
   }
 
   private get traffic(): Traffic {
-    return { inOutage: this.callsInOutage, ever: this.totals.calls + this.totals.asked };
+    return { inOutage: this.surge.calls, ever: this.totals.calls + this.totals.asked };
   }
 
   private close(): void {
     this.reason = undefined;
     this.run.end();
     this.window = new OutcomeWindow(this.settings);
-    this.callsInOutage = 0;
     this.become(closed());
+    if (this.probe) this.endProbe(this.probe);
   }
 
   private reasonNow(by: CircuitOpening['by'], failure?: PolicyFailure | 'slow'): Reason {
@@ -238,16 +245,29 @@ export class Breaker {
     return halfOpen.running.size < Math.max(1, this.settings.probes - halfOpen.successes);
   }
 
-  private admitProbe(halfOpen: HalfOpen, now: number): Probe | undefined {
-    if ((!halfOpen.isStale && !this.hasPlaceForProbe(halfOpen, now)) || this.mayProbe?.() === false) return undefined;
-    const probe: Probe = { name: 'probe', halfOpen, startedAt: now };
+  private probeIn(halfOpen: HalfOpen): Probe {
+    return { name: 'probe', halfOpen, startedAt: this.clock.now(), surge: this.surge, followers: new WaitQueue() };
+  }
+
+  private admitProbe(outage: Outage): Probe | undefined {
+    if (this.mayProbe?.() === false) return undefined;
+    const halfOpen = this.current.name === 'half-open' ? this.current : halfOpenAfter(outage);
+    const probe = (this.probe = this.probeIn(halfOpen));
     halfOpen.running.add(probe);
+    this.surge.noteProbe();
+    this.become(halfOpen);
     return probe;
+  }
+
+  private endProbe(probe: Probe): void {
+    if (probe === this.probe) this.probe = undefined;
+    while (probe.followers.first) probe.followers.first.onVerdict();
   }
 
   private recordProbe(probe: Probe, verdict: Verdict, now: number, failure: PolicyFailure | 'slow'): void {
     const { halfOpen } = probe;
     halfOpen.running.delete(probe);
+    this.endProbe(probe);
 
     if (verdict === 'failure' && this.honours(probe)) {
       this.totals.failedProbes++;
@@ -274,6 +294,7 @@ export class Breaker {
   private become(state: State): void {
     const from = this.current.name;
     this.current = state;
+    if (from === 'closed') this.surge = new Surge(this.clock.now());
     if (from !== state.name) this.onChange(from, state.name);
   }
 }

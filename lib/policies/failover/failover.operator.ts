@@ -107,6 +107,11 @@ class Visit implements PolicyWatcher {
       this.timer = call.after(waitMs, () => this.leaveQueue(run, `It had no slot for ${waitMs} ms`));
   }
 
+  canGoElsewhere(): boolean {
+    const { call, sweep } = this;
+    return call.mayChangeTarget && sweep.left.some((other) => !call.wouldRefuse(0, other));
+  }
+
   onAttempt(attempt: PolicyAttempt, run: PolicyRun): void {
     const { call, sweep } = this;
     const ms = this.patienceMs();

@@ -57,7 +57,7 @@ export function decide(
 
   const { maxElapsedMs = Math.max(MAX_ELAPSED_MS, call.limitMs ?? 0) } = settings;
   // One that cannot finish only takes the dependency from another call. The repeat of a keyed write may be answered at once.
-  const neededMs = !settings.idempotencyKey && call.mayChangeTarget ? call.quickMs : 0;
+  const neededMs = !settings.idempotencyKey && call.mayChangeTarget ? call.latency.quickMs : 0;
   const isTooLate = (delayMs: number): boolean =>
     call.now() + delayMs - call.startedAt > maxElapsedMs || delayMs + neededMs > call.remainingMs;
   const obstacle = (delayMs: number): string | undefined =>

@@ -1,0 +1,53 @@
+import { type PolicyExecution, QueuedCall } from '../../core/contract.js';
+import type { Probe } from './breaker.js';
+import type { Circuit } from './circuit.js';
+
+/** A probe may need a new connection, however fast its method is. */
+const LEAST_PROBE_MS = 50;
+/** Even a call with no time to spare waits for this share of it, in which a dead dependency fails the probe. */
+const GLANCE = 1 / 100;
+
+type Call = PolicyExecution<Circuit>;
+
+/** How much longer a dependency that is well may take to answer the probe. */
+export function dueInMs(probe: Probe, call: Call): number {
+  const { latency, remainingMs } = call;
+  const answerMs = latency.count > 0 ? Math.max(LEAST_PROBE_MS, latency.longMs) : latency.spareMs(remainingMs);
+  return probe.startedAt + answerMs - call.now();
+}
+
+/** A call that came together with a probe, and awaits its verdict. */
+export class Follower extends QueuedCall<Circuit> {
+  private canHearOut = true;
+
+  /** `isInDoubt` says that it could not wait until the probe was overdue. */
+  constructor(
+    call: Call,
+    private readonly decide: (isInDoubt: boolean) => void,
+  ) {
+    super(call);
+  }
+
+  follow(probe: Probe, mostMs: number): void {
+    const { latency, remainingMs } = this.call;
+    const dueMs = dueInMs(probe, this.call);
+    this.canHearOut = dueMs <= Math.min(latency.spareMs(remainingMs), mostMs);
+    const briefMs = Math.min(Math.max(latency.patienceMs(remainingMs), GLANCE * remainingMs), mostMs);
+    probe.followers.add(this);
+    this.waitFor(Math.ceil(this.canHearOut ? dueMs : Math.min(dueMs, briefMs)));
+  }
+
+  onVerdict(): void {
+    this.leaveQueue();
+    this.goOn(() => this.decide(false));
+  }
+
+  protected onWake(): void {
+    this.leaveQueue();
+    this.decide(!this.canHearOut);
+  }
+
+  protected onLeft(): void {
+    this.leaveQueue();
+  }
+}

@@ -1,0 +1,155 @@
+import { currentCall, withCallContext } from 'nestjs-breakwater';
+import { describe, expect, it, vi } from 'vitest';
+import { refused } from '../support/errors.js';
+import { type Style, STYLES, subject } from '../support/subject.js';
+import { advance, never, sleep, times, track } from '../support/time.js';
+
+const fail = () => Promise.reject(refused());
+const answer = (ms: number) => () => sleep(ms).then(() => 'ok');
+
+/** A method that has been answered in `usualMs`, and whose circuit has just opened. */
+async function opened(policies: object = {}, usualMs = 100, style: Style = 'promise') {
+  const built = await subject(style, { breaker: {}, deadline: 1000, ...policies });
+  const send = (count: number, work: () => unknown) => times(count, () => track(built.call(work)));
+  for (let i = 0; i < (usualMs > 0 ? 20 : 0); i++) {
+    send(1, answer(usualMs));
+    await advance(usualMs);
+  }
+  for (let i = 0; i < 10; i++) {
+    send(1, fail);
+    await advance(30);
+  }
+  return { ...built, send };
+}
+
+function tally(calls: ReturnType<typeof track>[]) {
+  const endings = calls.map(({ state, value, error }) => (state === 'pending' ? state : (error?.code ?? value)));
+  return Object.fromEntries([...new Set(endings)].map((one) => [one, endings.filter((it) => it === one).length]));
+}
+
+describe.each(STYLES)('a fan-out at a circuit that is due a probe, as %s', (style) => {
+  it('is served whole if the dependency is back, and is sent only once that is known', async () => {
+    const { send } = await opened({}, 100, style);
+    await advance(300);
+    const work = vi.fn(answer(100));
+    const calls = send(50, work);
+    await advance(99);
+    expect(work).toHaveBeenCalledTimes(1);
+    await advance(101);
+    expect(tally(calls)).toEqual({ ok: 50 });
+  });
+
+  it('is refused as soon as the probe fails', async () => {
+    const { send } = await opened({}, 100, style);
+    await advance(300);
+    const calls = send(50, () => sleep(1).then(fail));
+    await advance(1);
+    expect(tally(calls)).toEqual({ ECONNREFUSED: 1, CIRCUIT_OPEN: 49 });
+  });
+
+  it('is refused once the probe has taken longer than an answer does', async () => {
+    const { send } = await opened({}, 100, style);
+    await advance(300);
+    const calls = send(50, never);
+    await advance(120);
+    expect(tally(calls)).toEqual({ pending: 1, CIRCUIT_OPEN: 49 });
+  });
+});
+
+describe('a fan-out', () => {
+  it('gets a probe after ten refusals, though none is due', async () => {
+    const { send } = await opened();
+    const calls = send(50, answer(100));
+    await advance(200);
+    expect(tally(calls)).toEqual({ CIRCUIT_OPEN: 10, ok: 40 });
+  });
+
+  it.each([
+    ['answers', answer(800), 50, { ok: 50 }],
+    ['is dead', () => sleep(1).then(fail), 1, { ECONNREFUSED: 1, CIRCUIT_OPEN: 49 }],
+  ])('with no time for a probe’s answer, where the dependency %s', async (_, does, sent, endings) => {
+    const { send } = await opened({}, 800);
+    await advance(300);
+    const work = vi.fn(does);
+    const calls = send(50, work);
+    await advance(1000);
+    expect([work.mock.calls.length, tally(calls)]).toEqual([sent, endings]);
+  });
+
+  it.each([
+    [1000, 400],
+    [undefined, 30_000],
+  ])('of a method that has never been answered is served, with a deadline of %s', async (deadline, ms) => {
+    const { send } = await opened({ deadline }, 0);
+    await advance(300);
+    const calls = send(50, answer(ms));
+    await advance(2 * ms);
+    expect(tally(calls)).toEqual({ ok: 50 });
+  });
+
+  it.each([{ openMs: 250 }, { minCalls: 10, failureRate: 0.3 }])('is refused at once under %o', async (breaker) => {
+    const { send } = await opened({ breaker });
+    await advance(300);
+    const calls = send(50, answer(100));
+    await advance();
+    expect(tally(calls)).toEqual({ pending: 1, CIRCUIT_OPEN: 49 });
+  });
+
+  it('is refused if the circuit is forced open while it waits', async () => {
+    const { send, dep } = await opened();
+    await advance(300);
+    const calls = send(50, answer(100));
+    dep.breaker.forceOpen();
+    await advance(200);
+    expect(tally(calls)).toEqual({ ok: 1, CIRCUIT_OPEN: 49 });
+  });
+
+  it('goes on at once if the circuit is reset while it waits', async () => {
+    const { send, dep } = await opened();
+    await advance(300);
+    const work = vi.fn(never);
+    send(50, work);
+    dep.breaker.reset();
+    await advance();
+    expect(work).toHaveBeenCalledTimes(50);
+  });
+});
+
+describe('a fan-out with a failover', () => {
+  const failover = { targets: ['eu', 'us'] };
+
+  it('waits for no probe while another target is well', async () => {
+    const { call } = await subject('promise', { deadline: 1000, failover });
+    const ask = (eu: () => unknown) => track(call(() => (currentCall().target === 'eu' ? eu() : 'us')));
+    times(10, () => ask(fail));
+    await advance(300);
+    const calls = times(50, () => ask(never));
+    await advance();
+    expect(tally(calls)).toEqual({ pending: 1, us: 49 });
+  });
+
+  it('is served whole after every target has been down', async () => {
+    const { send } = await opened({ failover });
+    await advance(300);
+    const calls = send(50, answer(100));
+    await advance(200);
+    expect(tally(calls)).toEqual({ ok: 50 });
+  });
+});
+
+it.each([
+  ['requests', (send: () => any) => withCallContext({}, send), 0.05],
+  ['unknown callers', (send: () => any) => send(), 0.15],
+])('refuses nearly all of a steady flow of %s at once in a hang', async (_, within, mostHeld) => {
+  const { send } = await opened({ deadline: 5000 }, 1000);
+  const work = vi.fn(never);
+  let pending = 0;
+  for (let i = 0; i < 4000; i++) {
+    const [call] = within(() => send(1, work));
+    await advance(i % 2 ? 15 : 5);
+    if (call.state === 'pending') pending++;
+  }
+  const probes = work.mock.calls.length;
+  expect(probes / 4000).toBeLessThan(0.04);
+  expect((pending - probes) / 4000).toBeLessThan(mostHeld);
+});
