@@ -213,7 +213,7 @@ export class CallRun extends Passage implements Observer<unknown>, RunningCall, 
     const { runtime } = call.method;
     const { pacing, timers } = runtime;
     const hand = (): void => {
-      pacing.note(call, paceMs);
+      pacing.note(call, paceMs, this.timing);
       this.reject(failure);
     };
     const leftMs = Math.floor(Math.min(paceMs, call.limit?.ms ?? Infinity) - (call.now() - call.startedAt));

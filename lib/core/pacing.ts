@@ -58,7 +58,7 @@ export class Pacing {
   }
 
   /** The call's caller is being given a refusal. */
-  note(call: Call, paceMs: number): void {
+  note(call: Call, paceMs: number, timing: Timing): void {
     const caller = call.enclosing ?? this;
     const refused = this.callers.get(caller) ?? { comebacks: 0, heardAt: 0, followsUntil: -Infinity, isUnheard: false };
     if (refused.isUnheard) return;
@@ -68,6 +68,7 @@ export class Pacing {
     refused.isUnheard = true;
     this.callers.set(caller, refused);
     const heardAt = call.now();
+    if (caller === this && call.startedAt < heardAt) this.successionOf(timing).noteHeard(heardAt);
     void Promise.resolve().then(() => {
       Object.assign(refused, { heardAt, followsUntil: heardAt + paceMs, isUnheard: false });
       if (caller !== this) return;

@@ -32,6 +32,13 @@ export class Succession {
     return false;
   }
 
+  /** The time that a refusal took, as behind a probe, is no pause of its caller's. */
+  noteHeard(now: number): void {
+    if (this.length === 0 || this.length > QUICK_REFUSALS) return;
+    this.since += now - this.lastAt;
+    this.lastAt = now;
+  }
+
   private begin(now: number): void {
     this.length = 0;
     this.since = now;

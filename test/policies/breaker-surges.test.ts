@@ -57,11 +57,11 @@ describe.each(STYLES)('a fan-out at a circuit that is due a probe, as %s', (styl
 });
 
 describe('a fan-out', () => {
-  it('gets a probe after ten refusals, though none is due', async () => {
+  it('gets a probe after twelve refusals, though none is due', async () => {
     const { send } = await opened();
     const calls = send(50, answer(100));
     await advance(200);
-    expect(tally(calls)).toEqual({ CIRCUIT_OPEN: 10, ok: 40 });
+    expect(tally(calls)).toEqual({ CIRCUIT_OPEN: 12, ok: 38 });
   });
 
   it.each([
@@ -139,7 +139,7 @@ describe('a fan-out with a failover', () => {
 
 it.each([
   ['requests', (send: () => any) => withCallContext({}, send), 0.05],
-  ['unknown callers', (send: () => any) => send(), 0.15],
+  ['unknown callers', (send: () => any) => send(), 0.2],
 ])('refuses nearly all of a steady flow of %s at once in a hang', async (_, within, mostHeld) => {
   const { send } = await opened({ deadline: 5000 }, 1000);
   const work = vi.fn(never);

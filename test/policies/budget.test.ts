@@ -1,4 +1,4 @@
-import { withCallContext } from 'nestjs-breakwater';
+import { currentCall, withCallContext } from 'nestjs-breakwater';
 import { describe, expect, it, vi } from 'vitest';
 import { httpError, refused } from '../support/errors.js';
 import { STYLES, subject } from '../support/subject.js';
@@ -174,10 +174,52 @@ describe('retries of an overload', () => {
     [2, 1],
   ])('after %d in a row between successes, leave a call %d attempts', async (inARow, attempts) => {
     const { call, attemptsOf, down } = await paused();
-    await call(() => 'ok');
+    for (const work of times(15, () => () => 'ok')) await call(work);
     for (const work of times(inARow, throttled)) expect(await attemptsOf(work)).toBe(1);
     await call(() => 'ok');
     expect(await attemptsOf(down())).toBe(attempts);
+  });
+
+  /** Calls come every 5 ms, and wait 100 ms and then 200 ms to be retried. */
+  async function steadily(count: number, work: () => unknown) {
+    const { call, dep, eventsOf } = await subject('promise', { retry: { jitter: 'none', delayMs: 100 } });
+    const calls = [];
+    while (calls.length < count) {
+      calls.push(track(call(work)));
+      await advance(5);
+    }
+    await advance(1000);
+    return { served: calls.filter(({ state }) => state === 'resolved').length, dep, eventsOf };
+  }
+
+  it('are left out while other calls show that it goes on, and made once it is over', async () => {
+    const work = vi.fn(async () => performance.now() < 200 && Promise.reject(httpError(429)));
+    const { served } = await steadily(20, work);
+    expect(served).toBeGreaterThanOrEqual(18);
+    expect(work.mock.calls.length).toBeLessThan(45);
+  });
+
+  it('cost no token if they are left out', async () => {
+    const work = throttled();
+    const { dep, eventsOf } = await steadily(200, work);
+    expect(work.mock.calls.length).toBeLessThan(210);
+    expect(dep.budget.tokens).toBeGreaterThan(10);
+    expect(eventsOf('retry-withheld').filter(({ reason }) => reason === 'budget').length).toBeGreaterThan(190);
+  });
+
+  it('are found to work where every first attempt of a busy caller gets a 429', async () => {
+    const { served } = await steadily(20, async () => currentCall().attempt === 1 && Promise.reject(httpError(429)));
+    expect(served).toBe(20);
+  });
+
+  it('keep a loop at the pace of its answers when they are withheld', async () => {
+    const { call } = await subject('promise', { retry: true });
+    await settle(call(() => sleep(400)));
+    const loop = async () => {
+      for (let item = 0; item < 100; item++) await call(throttled()).catch(() => undefined);
+    };
+    await settle(withCallContext({}, loop));
+    expect(performance.now()).toBeGreaterThan(80 * 400);
   });
 
   it('never stop the call that made them', async () => {

@@ -204,7 +204,7 @@ describe('a circuit that a hang has opened', () => {
       await advance(2000);
       // The first is the probe.
       void hang();
-      await advance(1);
+      await advance(50);
       expect((await timed(hang)).ms).toBe(0);
     }
   });

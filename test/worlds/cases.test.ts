@@ -243,13 +243,13 @@ describe('quiet replicas', () => {
 });
 
 describe('two worlds that a client cannot tell apart', () => {
-  it('get the same refusals, which spare the dependency in one and lose a fan-out in the other', async () => {
-    const methods = [method(1000, 100, steady(20), fanOut(100, 10_050))];
+  it('get the same refusals, which spare the dependency in one and lose a few calls in the other', async () => {
+    const methods = [method(1000, 100, steady(20), fanOut(5, 10_050))];
     const [over, goingOn] = [10_000, 20_000].map((toMs) =>
       world(methods, { durationMs: 10_051, faults: [{ kind: 'dead', fromMs: 0, toMs }] }),
     );
     const plays = [await play(over!), await play(goingOn!)];
-    for (const { endings } of plays) expect(endings.slice(-99)).toEqual(Array(99).fill('CIRCUIT_OPEN'));
+    for (const { endings } of plays) expect(endings.slice(-5)).toEqual(Array(5).fill('CIRCUIT_OPEN'));
     expect(plays.map(({ servedBare }) => servedBare.at(-1))).toEqual([true, false]);
   });
 

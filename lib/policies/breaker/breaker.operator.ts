@@ -42,7 +42,8 @@ export function breakerStage({ isFailure }: BreakerSettings): PolicyStage<Circui
       // The outer call is the probe. Refusing a part of it would keep the circuit from ever closing.
       if (outer?.watcher.isProbe) return void call.proceed();
       const permit = breaker.admit(call.method);
-      if (permit || !breaker.isGuessing || call.canGoElsewhere) return use(permit, call, breaker, outer);
+      if (permit || !breaker.isGuessing || call.runtime.shuttingDown || call.canGoElsewhere)
+        return use(permit, call, breaker, outer);
       const probe = breaker.probeOfSurge;
       if (!probe || dueInMs(probe, call) <= 0) return use(breaker.admitForSurge(), call, breaker, outer);
       // Calls that come together would all be lost for an outage that may be over.

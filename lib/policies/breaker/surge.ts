@@ -1,7 +1,7 @@
 /** Calls come together while they keep up this multiple of their mean pace. */
 const PACE = 2;
-/** Steady traffic seldom does that for so many calls. */
-const BEYOND_CHANCE = 10;
+/** Steady traffic seldom does that for so many calls, and a loop has been slowed down by then. */
+const BEYOND_CHANCE = 12;
 
 /** Calls that came together at a circuit that is not closed, as those of a fan-out or a burst do. */
 export class Surge {

@@ -51,17 +51,19 @@ export class RetryBudget {
   record(failed: boolean, startedAt: number): void {
     const { capacity = Infinity, ratio, maxFailureRate } = this.settings;
     if (startedAt - this.refilledAt >= FADE_STEP_MS) this.refill();
-    if (!failed) this.futility.noteSuccess();
+    if (!failed) this.futility.noteSuccess(startedAt);
     if (!failed) this.balance = Math.min(capacity, this.balance + ratio);
     if (maxFailureRate === undefined) return;
     (this.window ??= new OutcomeWindow(FAILURE_RATE_WINDOW)).record(failed, this.clock.now());
   }
 
-  /** Numbers that a user set are kept to. */
-  isInVain({ kind }: Outcome, ownRetries: number): boolean {
-    // The dependency is well after these, and the retry is of another transaction or with another token.
-    if (kind === 'conflict' || kind === 'answered') return false;
-    return this.settings.weighsEvidence && this.futility.withholds(ownRetries, this.clock.now());
+  isInVain(outcome: Outcome, ownRetries: number): boolean {
+    return this.weighsEvidenceOn(outcome) && this.futility.withholds(ownRetries, this.clock.now());
+  }
+
+  /** Whether a retry that is due now would meet the overload that other calls are meeting. */
+  leavesOut(outcome: Outcome, ownAttempts: number): boolean {
+    return this.weighsEvidenceOn(outcome) && this.futility.leavesOut(ownAttempts, this.clock.now());
   }
 
   /** Why a retry after this outcome cannot be paid for, if it cannot. */
@@ -85,6 +87,11 @@ export class RetryBudget {
 
   private get reserve(): number {
     return this.settings.capacity ?? RESERVE;
+  }
+
+  /** Numbers that a user set are kept to. After a conflict or an answer, the retry is of another transaction or with another token. */
+  private weighsEvidenceOn({ kind }: Outcome): boolean {
+    return this.settings.weighsEvidence && kind !== 'conflict' && kind !== 'answered';
   }
 
   private isFailingTooOften(): boolean {

@@ -55,19 +55,38 @@ export function decide(
   // The dependency used up this call's time, bar the margin kept for the answer's way back.
   if (outcome.expired && outcome.expired === call.deadline) return 'deadline';
 
-  const { maxElapsedMs = Math.max(MAX_ELAPSED_MS, call.limitMs ?? 0) } = settings;
-  // One that cannot finish only takes the dependency from another call. The repeat of a keyed write may be answered at once.
-  const neededMs = !settings.idempotencyKey && call.mayChangeTarget ? call.latency.quickMs : 0;
-  const isTooLate = (delayMs: number): boolean =>
-    call.now() + delayMs - call.startedAt > maxElapsedMs || delayMs + neededMs > call.remainingMs;
   const obstacle = (delayMs: number): string | undefined =>
-    isTooLate(delayMs) ? 'deadline' : call.wouldRefuse(delayMs);
+    isTooLate(call, settings, delayMs) ? 'deadline' : call.wouldRefuse(delayMs);
   if (retryAfterMs > 0 && obstacle(retryAfterMs) === 'deadline') return 'retry-after';
   const delayMs = chooseDelay();
   const reason = obstacle(delayMs) as WithheldReason | undefined;
   if (reason) return reason;
   if (budgetOf(call).isInVain(outcome, tries - 1)) return 'budget';
   return budgetOf(call).spend(outcome) ?? { delayMs, repeat };
+}
+
+/** The further wait of a call that leaves out try number `tries`, if it has another try and the time for it. */
+export function waitForNext(
+  call: PolicyExecution<unknown>,
+  tries: number,
+  settings: RetrySettings,
+  { error }: PolicyFailure,
+): number | undefined {
+  if (tries >= settings.attempts) return undefined;
+  const delayMs = backoffMs(settings, tries, error, call.runtime.clock.random(), call.instance);
+  return isTooLate(call, settings, delayMs) ? undefined : delayMs;
+}
+
+function isTooLate(call: PolicyExecution<unknown>, settings: RetrySettings, delayMs: number): boolean {
+  const { maxElapsedMs = Math.max(MAX_ELAPSED_MS, call.limitMs ?? 0) } = settings;
+  // One that cannot finish only takes the dependency from another call. The repeat of a keyed write may be answered at once.
+  const neededMs = !settings.idempotencyKey && call.mayChangeTarget ? call.latency.quickMs : 0;
+  return call.now() + delayMs - call.startedAt > maxElapsedMs || delayMs + neededMs > call.remainingMs;
+}
+
+/** A failure whose retry is not made. The backoff would have slowed a loop, so the budget's veto does as a refusal does. */
+export function withheld(failure: PolicyFailure, reason: WithheldReason | undefined): PolicyFailure {
+  return failure.with(reason === 'budget' ? { final: true, paced: true } : { final: true });
 }
 
 export function budgetOf(call: PolicyExecution<unknown>): RetryBudget {

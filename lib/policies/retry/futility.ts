@@ -1,11 +1,12 @@
-import type { PolicyFailure, PolicyRun } from '../../core/contract.js';
+import type { PolicyAttempt, PolicyFailure, PolicyRun } from '../../core/contract.js';
 import { clamp } from '../../support/clamp.js';
+import { OverloadRun } from './overload-run.js';
 
 /**
- * The score is the retries that met an overload, less those that worked and a share of other successes. One is enough,
- * since each of many quiet replicas must find out for itself.
+ * The score is the retries that met an overload, less a share of those that worked and of other successes. One is enough,
+ * since each of many quiet replicas must find out for itself. Near capacity, one that fails costs more than one call.
  */
-const SCORE = { pauses: 0.5, most: 8, forgivenPerSuccess: 1 / 20 };
+const SCORE = { pauses: 0.5, most: 8, perSaved: 0.5, forgivenPerSuccess: 1 / 20 };
 /** With no overload for this long, it is forgotten. */
 const MEMORY_MS = 120_000;
 /** One retry is made after this many have been withheld. That grows each time, so a long pause adds next to no load. */
@@ -20,19 +21,30 @@ function isOverload(failure: PolicyFailure, run: PolicyRun): boolean {
 
 /** Finds when retries only take the place of first attempts, as in a queue or under a quota that counts refusals. */
 export class Futility {
+  private readonly run = new OverloadRun();
+
   private score = 0;
   private overloadAt = 0;
   private withheld = 0;
   private nextTrial = FIRST_TRIAL;
   private isOnTrial = false;
+  /** The trial is still in its backoff. */
+  private isTrialAhead = false;
   private wantsStandIn = false;
 
-  noteSuccess(): void {
+  noteSuccess(startedAt: number): void {
+    this.run.noteSuccess(startedAt);
     if (this.score > 0) this.score = Math.max(0, this.score - SCORE.forgivenPerSuccess);
   }
 
   noteFailure(failure: PolicyFailure, run: PolicyRun): void {
-    this.wantsStandIn ||= this.score >= SCORE.pauses && isOverload(failure, run);
+    if (!isOverload(failure, run)) return;
+    const now = run.owner.now();
+    this.age(now);
+    this.overloadAt = now;
+    if (failure.outcome.expired) this.run.noteTimeout((run.attempt as PolicyAttempt).startedAt, now);
+    else this.run.noteBusy(now);
+    this.wantsStandIn ||= this.score >= SCORE.pauses;
   }
 
   /** In a pause, the attempt that follows an overload shows what a retry would have met, and adds no load. */
@@ -46,10 +58,7 @@ export class Futility {
   /** `failure` is absent if it succeeded. */
   noteStandIn(failure: PolicyFailure | undefined, run: PolicyRun): void {
     if (failure && !isOverload(failure, run)) return;
-    const now = run.owner.now();
-    this.age(now);
-    if (failure) this.overloadAt = now;
-    this.score = clamp(this.score + (failure ? 1 : -1), 0, SCORE.most);
+    this.score = clamp(this.score + (failure ? 1 : -SCORE.perSaved), 0, SCORE.most);
   }
 
   /** A trial that works ends the pause, since first attempts may go on failing where retries do not. */
@@ -63,11 +72,23 @@ export class Futility {
   withholds(ownRetries: number, now: number): boolean {
     this.age(now);
     if (this.score - ownRetries < SCORE.pauses) return false;
-    if (ownRetries > 0 || this.withheld++ < this.nextTrial) return true;
+    if (ownRetries > 0 || !this.grantsTrial()) return true;
+    this.isTrialAhead = true;
+    return false;
+  }
+
+  /** For a retry that is due. A pause begins only once one has failed, and many may have been decided on by then. */
+  leavesOut(ownAttempts: number, now: number): boolean {
+    const isTrial = this.isTrialAhead;
+    this.isTrialAhead = false;
+    return !isTrial && this.run.goesOn(ownAttempts, now) && !this.grantsTrial();
+  }
+
+  private grantsTrial(): boolean {
+    if (this.withheld++ < this.nextTrial) return false;
     this.withheld = 0;
     this.nextTrial *= TRIAL_GROWTH;
-    this.isOnTrial = true;
-    return false;
+    return (this.isOnTrial = true);
   }
 
   private age(now: number): void {

@@ -1,5 +1,6 @@
 import type { Unsubscribable } from 'rxjs';
 import type { Hazard, PolicyExecution, PolicyFailure, PolicyRepeat, PolicyRun } from '../../core/contract.js';
+import { budgetOf, waitForNext, withheld } from './decision.js';
 import type { RetryWithheldEvent, WithheldReason } from './retry.events.js';
 import type { RetrySettings } from './retry.options.js';
 
@@ -16,6 +17,7 @@ export interface FailedTry {
 /** From one try to the next: the backoff, the end of the failed attempt's work, and `beforeRetry`. */
 export class Pause implements Unsubscribable {
   private isOver = false;
+  private triesLeftOut = 0;
 
   constructor(
     private readonly call: PolicyExecution<unknown>,
@@ -30,7 +32,7 @@ export class Pause implements Unsubscribable {
     const { call } = this;
     if (this.isOver) return;
     if (call.runtime.skipsBackoff) void Promise.resolve().then(() => call.resume(() => this.endBackoff()));
-    else call.after(delayMs, () => this.endBackoff());
+    else call.after(delayMs, () => this.onDue());
   }
 
   endBackoff(): void {
@@ -43,15 +45,29 @@ export class Pause implements Unsubscribable {
     this.isOver = true;
   }
 
+  /** While other calls show what a retry would meet, it is left out, and the call waits for its next. */
+  private onDue(): void {
+    const { call, failed, settings } = this;
+    const { failure, number } = failed;
+    if (!budgetOf(call).leavesOut(failure.outcome, number)) return this.endBackoff();
+    const delayMs = waitForNext(call, number + ++this.triesLeftOut, settings, failure);
+    if (delayMs !== undefined) return this.backOff(delayMs);
+    budgetOf(call).refund(failure.outcome);
+    this.giveUp('budget');
+  }
+
+  private giveUp(reason: WithheldReason): void {
+    const { call, failed } = this;
+    reportWithheld(call, failed.number, reason, failed.failure);
+    this.isOver = true;
+    call.fail(withheld(failed.failure, reason));
+  }
+
   /** `beforeRetry` runs under the call's deadline, and its error goes to the caller. */
   private prepare(hazard: Hazard | undefined): void {
     const { call, failed } = this;
     const { beforeRetry } = this.settings;
-    if (hazard) {
-      reportWithheld(call, failed.number, hazard, failed.failure);
-      this.isOver = true;
-      return call.fail(failed.failure.with({ final: true }));
-    }
+    if (hazard) return this.giveUp(hazard);
     if (!beforeRetry) return this.goOn();
     call
       .perform(async () => beforeRetry.call(call.instance, failed.failure.error, failed.number + 1))

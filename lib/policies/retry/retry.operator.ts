@@ -6,7 +6,7 @@ import {
   type PolicyWatcher,
 } from '../../core/contract.js';
 import { askWhether } from '../../support/user-callback.js';
-import { budgetOf, type ChosenBy, chosenBy, decide, FINAL_REASONS } from './decision.js';
+import { budgetOf, type ChosenBy, chosenBy, decide, FINAL_REASONS, withheld } from './decision.js';
 import { type FailedTry, Pause, reportWithheld } from './pause.js';
 import type { RetryEvent, WithheldReason } from './retry.events.js';
 import type { RetrySettings } from './retry.options.js';
@@ -77,7 +77,7 @@ class Try implements PolicyWatcher {
     // The method that owns the transaction must still be free to repeat it.
     if (reason === 'transaction' || (failure.outcome.kind === 'conflict' && !settings.transaction)) return failure;
     const retried = previous && failure.outcome.kind !== 'answered';
-    return retried || (reason && FINAL_REASONS.has(reason)) ? failure.with({ final: true }) : failure;
+    return retried || (reason && FINAL_REASONS.has(reason)) ? withheld(failure, reason) : failure;
   }
 
   onEnd(failure: PolicyFailure | undefined): void {
