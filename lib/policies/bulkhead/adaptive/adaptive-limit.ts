@@ -19,7 +19,7 @@ const CROWDED = 1 / 4;
 const SILENT_RUN = 16;
 /** A cut lapses when it has not been needed for this many attempts' time, or as long as a quiet replica is idle. */
 const CUT_LASTS = { spans: 4, leastMs: 6000 };
-/** A cut says nothing of a fan-out that is this many times the demand that it was made under. */
+/** A cut says nothing of a fan-out that is this many times the demand that it has been steering. */
 const OTHER_TRAFFIC = 8;
 /** An attempt's delay is put down to this process if a turn of its event loop takes this share of it. */
 const OWN_LAG = 0.1;
@@ -42,7 +42,9 @@ export class AdaptiveLimit implements Limit {
   private readonly run = new SlowRun();
   private readonly lag: LoopLag;
   private cut: Cut | undefined = undefined;
-  private beforeCut = { room: 0, demand: 0, wasCalm: true };
+  private beforeCut = { room: 0, wasCalm: true };
+  /** The demand when the cut was made, or at the latest answer under it. */
+  private knownDemand = 0;
   private cutLapsesAt = 0;
   private undoneAt = -Infinity;
 
@@ -69,7 +71,7 @@ export class AdaptiveLimit implements Limit {
   }
 
   noteDemand(demand: number, now: number): void {
-    const isOtherTraffic = demand > OTHER_TRAFFIC * this.beforeCut.demand + STARTING_LIMIT;
+    const isOtherTraffic = demand > OTHER_TRAFFIC * this.knownDemand + STARTING_LIMIT;
     if (this.cut && (now >= this.cutLapsesAt || isOtherTraffic)) this.endCut(now);
     if (!this.cut && Math.min(demand, this.room) > this.slots)
       this.moveTo(Math.min(this.room, HEADROOM * demand), 'demand');
@@ -115,7 +117,8 @@ export class AdaptiveLimit implements Limit {
       return baseline.tolerate(sign.round.meanMs);
     }
     const lastsMs = cutLastsMs(baseline, sample);
-    this.beforeCut = { room: this.room, demand: usage.demand, wasCalm: now - this.undoneAt > 2 * lastsMs };
+    this.beforeCut = { room: this.room, wasCalm: now - this.undoneAt > 2 * lastsMs };
+    this.knownDemand = usage.demand;
     this.cutLapsesAt = now + lastsMs;
     baseline.stopTolerating();
     this.cut = new Cut(baseline, sign.round, this.slots, usage, now);
@@ -127,6 +130,7 @@ export class AdaptiveLimit implements Limit {
     // A hang has ended, or was one method's own. If its timeouts come back soon, they are taken for an overload.
     if (isFast && cut.isSilent && (this.beforeCut.wasCalm || !cut.binds.has(baseline)))
       return this.endCut(now, this.beforeCut.room);
+    if (sample.ending === 'answered' && cut.hasAdmitted(sample)) this.knownDemand = usage.demand;
     if (!isFast) {
       this.run.extend();
       cut.binds.add(baseline);

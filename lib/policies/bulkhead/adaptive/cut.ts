@@ -63,6 +63,10 @@ export class Cut {
     return this.cause.answers === 0 && this.answers <= 1;
   }
 
+  hasAdmitted({ order }: Sample): boolean {
+    return order > this.control.order;
+  }
+
   /** Says whether the attempt has ended a round, which sets `slots`. `limit` is what they are now, within their bounds. */
   add(sample: Sample, aimMs: number, limit: number, { lastOrder, asked }: Usage, now: number): boolean {
     const { round } = this;
@@ -89,8 +93,8 @@ export class Cut {
   /** A burst shows what more calls do long before a round under the cut can. Says whether they did no harm. */
   isRefutedBy(sample: Sample, method: Baseline, aimMs: number): boolean {
     const { cause } = this;
-    const { round, order } = this.control;
-    if (sample.order > order || method !== this.control.method) return false;
+    const { round } = this.control;
+    if (this.hasAdmitted(sample) || method !== this.control.method) return false;
     if (!cause.mostlyAnswered || sample.inFlight < CONTROL.inFlight * (cause.inFlight + 1)) return false;
     round.add(sample, aimMs, sample.inFlight);
     if (round.count !== CONTROL.count || !round.mostlyAnswered || round.meanMs > CONTROL.latency * cause.meanMs)
