@@ -130,6 +130,7 @@ describe('a circuit that a hang has opened', () => {
   async function opened(policies: ExecuteOptions = {}) {
     const { app, call, eventsOf } = await subject('promise', { deadline: 100, breaker: true, ...policies });
     const hang = () => call(() => sleep(60_000)).catch((error) => error.code ?? error);
+    await call(() => 'ok');
     while (eventsOf('state-change').length === 0) await settle(hang());
     const inTurn = async (count) => {
       const endings = [];

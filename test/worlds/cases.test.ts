@@ -197,6 +197,14 @@ describe('a cut', () => {
     expect((await scoreOf(worldOf(110_380))).atEnd.lost).toBe(0);
   });
 
+  it('ends after a stall that held several of its attempts', async () => {
+    expect(harmOf(await scoreOf(worldOf(146_152)))).toBeLessThan(0.02);
+  });
+
+  it.each([141_773, 143_759, 146_488])('does not refuse the next fan-out whole, in world %d', async (seed) => {
+    expect(harmOf(await scoreOf(worldOf(seed)))).toBeLessThan(0.01);
+  });
+
   it('lasts until it is found in vain, where latency has risen seventyfold', async () => {
     expect(harmOf(await scoreOf(worldOf(110_860)))).toBeLessThan(0.03);
   });
@@ -217,7 +225,26 @@ describe('a call that needs most of its deadline', () => {
   });
 });
 
+describe('retries', () => {
+  it('do not lengthen a queue that is answering only a method with more time', async () => {
+    expect(harmOf(await scoreOf(worldOf(142_225)))).toBeLessThan(0.01);
+  });
+
+  it('that are withheld do not let a loop run through its list on quick 429s', async () => {
+    expect(harmOf(await scoreOf(worldOf(142_206)))).toBeLessThan(-0.5);
+  });
+});
+
 describe('the end of an outage', () => {
+  it.each(['dead', 'hung', 'stalled'] as const)('costs no fan-out, however soon after it was %s', async (kind) => {
+    for (const toMs of [20_000, 20_700, 21_400, 21_990]) {
+      const faults = [{ kind, fromMs: 5000, toMs }];
+      const score = await scoreOf(world([method(500, 50, steady(3), fanOut(200, 2000, 2000))], { faults }));
+      expect(harmOf(score)).toBeLessThan(0.01);
+      expect(score.load).toBeLessThan(0.85);
+    }
+  });
+
   it('costs no fan-out that comes after a lull, just behind a call of a method that was well', async () => {
     const methods = [method(2000, 1000, fanOut(1, 0, 29_990)), method(2000, 40, fanOut(100, 10_000, 20_000))];
     const faults = [{ kind: 'dead', fromMs: 9000, toMs: 15_000 }] as const;

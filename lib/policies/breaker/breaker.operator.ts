@@ -47,7 +47,7 @@ export function breakerStage({ isFailure }: BreakerSettings): PolicyStage<Circui
       const probe = breaker.probeOfSurge;
       if (!probe || dueInMs(probe, call) <= 0) return use(breaker.admitForSurge(), call, breaker, outer);
       // Calls that come together would all be lost for an outage that may be over.
-      new Follower(call, (isInDoubt) => use(breaker.admitFollower(probe, isInDoubt), call, breaker, outer)).follow(
+      new Follower(call, (isInDoubt) => use(breaker.admitFollower(isInDoubt), call, breaker, outer)).follow(
         probe,
         call.remainingMs < Infinity ? Infinity : breaker.settings.maxOpenMs,
       );

@@ -150,11 +150,11 @@ export class Breaker {
     return current.name !== 'closed' && surge.needsProbe ? this.admitProbe(current.outage) : undefined;
   }
 
-  /** For a call that has followed a probe. If it could not wait for the verdict, nothing speaks against a whole surge. */
-  admitFollower({ surge }: Probe, isInDoubt: boolean): Permit | undefined {
+  /** For a call that has followed a probe. If it could not wait for the verdict, nothing speaks against it. */
+  admitFollower(isInDoubt: boolean): Permit | undefined {
     const { current } = this;
     if (current.name === 'closed') return this.admit();
-    return current.name === 'half-open' && isInDoubt && surge.isLarge ? this.probeIn(current) : undefined;
+    return current.name === 'half-open' && isInDoubt ? this.probeIn(current) : undefined;
   }
 
   /** Whether the circuit is still as it was when it gave the permit. */

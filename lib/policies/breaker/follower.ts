@@ -9,10 +9,10 @@ const GLANCE = 1 / 100;
 
 type Call = PolicyExecution<Circuit>;
 
-/** How much longer a dependency that is well may take to answer the probe. */
+/** How much longer a dependency that is well may take to answer the probe. Until its first answer, that has no limit. */
 export function dueInMs(probe: Probe, call: Call): number {
-  const { latency, remainingMs } = call;
-  const answerMs = latency.count > 0 ? Math.max(LEAST_PROBE_MS, latency.longMs) : latency.spareMs(remainingMs);
+  const { latency } = call;
+  const answerMs = latency.count > 0 ? Math.max(LEAST_PROBE_MS, latency.longMs) : Infinity;
   return probe.startedAt + answerMs - call.now();
 }
 

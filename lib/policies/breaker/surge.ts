@@ -20,10 +20,6 @@ export class Surge {
     return this.callsBefore + this.length;
   }
 
-  get isLarge(): boolean {
-    return this.length > BEYOND_CHANCE;
-  }
-
   /** The wait for the next probe was meant for fewer calls than are coming. */
   get needsProbe(): boolean {
     return this.length - this.probedAt > BEYOND_CHANCE;

@@ -37,7 +37,9 @@ export class Cut {
   /** The run of slow attempts that it was made for. */
   private readonly cause: Round;
   private readonly start: { readonly at: number; readonly asked: number };
-  private answers = 0;
+  private firstAnswerAt = Infinity;
+  /** An attempt that started after that was answered. */
+  private hasLaterAnswer = false;
 
   constructor(method: Baseline, run: Round, slots: number, { active, lastOrder, asked }: Usage, now: number) {
     this.start = { at: now, asked };
@@ -58,9 +60,9 @@ export class Cut {
     return this.halvings >= HALVINGS_IN_VAIN;
   }
 
-  /** Answers stopped without first slowing down, so the load may not be the cause. The end of a stall gives one slow answer. */
+  /** Answers stopped without first slowing down, so the load may not be the cause. The end of a stall gives slow answers to all that it held. */
   get isSilent(): boolean {
-    return this.cause.answers === 0 && this.answers <= 1;
+    return this.cause.answers === 0 && !this.hasLaterAnswer;
   }
 
   hasAdmitted({ order }: Sample): boolean {
@@ -72,7 +74,10 @@ export class Cut {
     const { round } = this;
     if (sample.order <= this.order) return false;
     const wholeSlots = Math.max(1, Math.floor(limit));
-    if (sample.ending === 'answered') this.answers++;
+    if (sample.ending === 'answered') {
+      this.firstAnswerAt = Math.min(this.firstAnswerAt, now);
+      this.hasLaterAnswer ||= sample.startedAt >= this.firstAnswerAt;
+    }
     round.add(sample, aimMs, sample.inFlight >= wholeSlots ? limit : sample.inFlight);
     const isLate = round.lateness > 1;
     if (round.count < clamp(limit, isLate ? 1 : ROUND.toGrow, ROUND.most)) return false;
