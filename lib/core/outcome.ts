@@ -82,8 +82,8 @@ export interface Outcome {
   readonly shed?: boolean;
   /** The policy that gave it will go on if the call comes by again, once every policy is ready. */
   readonly postponed?: boolean;
-  /** A caller that keeps coming straight back waits for this refusal, for as long as the call would have taken. */
-  readonly paced?: boolean;
+  /** A caller that keeps coming straight back waits for this refusal, for as long as the call would have taken, or a given number of milliseconds if that is less. */
+  readonly paced?: boolean | number;
   /** The dependency says that the time we gave it ran out. */
   readonly outOfTime?: boolean;
   /** The deadline in this process that ended the work. */

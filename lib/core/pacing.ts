@@ -37,7 +37,7 @@ export class Pacing {
 
   /** The pace of a loop that gets this failure, or 0 if it is none of a loop's concern. Only a refusal is ever held. */
   paceMs(call: Call, { paced, expired }: Outcome, timing: Timing): number {
-    if (paced) return timing.unrefusedMs;
+    if (paced) return Math.min(timing.unrefusedMs, paced === true ? Infinity : paced);
     // A timeout has taken its time, but the call after it is still the loop's.
     return expired && !call.enclosing ? timing.unrefusedMs : 0;
   }

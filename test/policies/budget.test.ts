@@ -212,14 +212,15 @@ describe('retries of an overload', () => {
     expect(served).toBe(20);
   });
 
-  it('keep a loop at the pace of its answers when they are withheld', async () => {
+  it('still cost a loop their backoff when they are withheld', async () => {
     const { call } = await subject('promise', { retry: true });
     await settle(call(() => sleep(400)));
     const loop = async () => {
       for (let item = 0; item < 100; item++) await call(throttled()).catch(() => undefined);
     };
     await settle(withCallContext({}, loop));
-    expect(performance.now()).toBeGreaterThan(80 * 400);
+    expect(performance.now() - 400).toBeGreaterThan(80 * 25);
+    expect(performance.now() - 400).toBeLessThan(100 * 40);
   });
 
   it('never stop the call that made them', async () => {

@@ -3,7 +3,7 @@ import { OutcomeWindow, type Tally } from '../../support/outcome-window.js';
 import type { Clock } from '../../support/clock.js';
 import type { CircuitState } from './breaker.events.js';
 import type { BreakerSettings } from './breaker.options.js';
-import type { Follower } from './follower.js';
+import type { Leader } from './follower.js';
 import { FailureRun, isOverThreshold, MethodRuns } from './opening.js';
 import { type CircuitOpening, Reason } from './reason.js';
 import { Surge } from './surge.js';
@@ -29,12 +29,10 @@ interface HalfOpen {
   successes: number;
 }
 
-export interface Probe {
+interface Probe extends Leader {
   readonly name: 'probe';
   readonly halfOpen: HalfOpen;
-  readonly startedAt: number;
   readonly surge: Surge;
-  readonly followers: WaitQueue<Follower>;
 }
 
 type State = Closed | Open | HalfOpen;
@@ -126,7 +124,7 @@ export class Breaker {
   }
 
   /** The probe that is running for the calls that are coming together now. */
-  get probeOfSurge(): Probe | undefined {
+  get probeOfSurge(): Leader | undefined {
     return this.probe?.surge === this.surge ? this.probe : undefined;
   }
 

@@ -84,9 +84,16 @@ function isTooLate(call: PolicyExecution<unknown>, settings: RetrySettings, dela
   return call.now() + delayMs - call.startedAt > maxElapsedMs || delayMs + neededMs > call.remainingMs;
 }
 
-/** A failure whose retry is not made. The backoff would have slowed a loop, so the budget's veto does as a refusal does. */
-export function withheld(failure: PolicyFailure, reason: WithheldReason | undefined): PolicyFailure {
-  return failure.with(reason === 'budget' ? { final: true, paced: true } : { final: true });
+/**
+ * A failure whose retry is not made. A loop still takes the usual first backoff, or it would run through its list on
+ * quick errors. A longer wait would save more of its items, at the cost of other methods' calls.
+ */
+export function withheld(
+  failure: PolicyFailure,
+  reason: WithheldReason | undefined,
+  { delayMs }: RetrySettings,
+): PolicyFailure {
+  return failure.with(reason === 'budget' ? { final: true, paced: delayMs / 2 } : { final: true });
 }
 
 export function budgetOf(call: PolicyExecution<unknown>): RetryBudget {

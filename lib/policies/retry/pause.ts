@@ -60,7 +60,7 @@ export class Pause implements Unsubscribable {
     const { call, failed } = this;
     reportWithheld(call, failed.number, reason, failed.failure);
     this.isOver = true;
-    call.fail(withheld(failed.failure, reason));
+    call.fail(withheld(failed.failure, reason, this.settings));
   }
 
   /** `beforeRetry` runs under the call's deadline, and its error goes to the caller. */

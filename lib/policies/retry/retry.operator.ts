@@ -77,7 +77,7 @@ class Try implements PolicyWatcher {
     // The method that owns the transaction must still be free to repeat it.
     if (reason === 'transaction' || (failure.outcome.kind === 'conflict' && !settings.transaction)) return failure;
     const retried = previous && failure.outcome.kind !== 'answered';
-    return retried || (reason && FINAL_REASONS.has(reason)) ? withheld(failure, reason) : failure;
+    return retried || (reason && FINAL_REASONS.has(reason)) ? withheld(failure, reason, settings) : failure;
   }
 
   onEnd(failure: PolicyFailure | undefined): void {
