@@ -47,16 +47,26 @@ describe.each(STYLES)('a fan-out at a circuit that is due a probe, as %s', (styl
     expect(tally(calls)).toEqual({ ECONNREFUSED: 1, CIRCUIT_OPEN: 49 });
   });
 
-  it('is refused once the probe has taken longer than an answer does', async () => {
+  it('is refused once the probe has taken half of its spare time', async () => {
     const { send } = await opened({}, 100, style);
     await advance(300);
     const calls = send(50, never);
-    await advance(120);
+    await advance(400);
+    expect(tally(calls)).toEqual({ pending: 50 });
+    await advance(30);
     expect(tally(calls)).toEqual({ pending: 1, CIRCUIT_OPEN: 49 });
   });
 });
 
 describe('a fan-out', () => {
+  it.each([1000, undefined])('is served after a slow first answer, with a deadline of %s', async (deadline) => {
+    const { send } = await opened({ deadline }, 5);
+    await advance(300);
+    const calls = send(50, answer(200));
+    await advance(400);
+    expect(tally(calls)).toEqual({ ok: 50 });
+  });
+
   it('gets a probe after twelve refusals, though none is due', async () => {
     const { send } = await opened();
     const calls = send(50, answer(100));

@@ -22,16 +22,6 @@ type IsFailure = BreakerSettings['isFailure'];
 const nestedVerdicts = new WeakMap<PolicyAttempt, Verdict>();
 
 export function breakerStage({ isFailure }: BreakerSettings): PolicyStage<Circuit> {
-  function use(
-    permit: Permit | undefined,
-    call: PolicyExecution<Circuit>,
-    breaker: Breaker,
-    outer: EnclosingRun<Trial> | undefined,
-  ): void {
-    if (permit) call.proceed(new Trial(breaker, call.method, permit, outer, isFailure));
-    else call.fail(refuse(breaker, call));
-  }
-
   return {
     traits: { countsFailures: true },
 
@@ -42,15 +32,8 @@ export function breakerStage({ isFailure }: BreakerSettings): PolicyStage<Circui
       // The outer call is the probe. Refusing a part of it would keep the circuit from ever closing.
       if (outer?.watcher.isProbe) return void call.proceed();
       const permit = breaker.admit(call.method);
-      if (permit || !breaker.isGuessing || call.runtime.shuttingDown || call.canGoElsewhere)
-        return use(permit, call, breaker, outer);
-      const probe = breaker.probeOfSurge;
-      if (!probe || dueInMs(probe, call) <= 0) return use(breaker.admitForSurge(), call, breaker, outer);
-      // Calls that come together would all be lost for an outage that may be over.
-      new Follower(call, (isInDoubt) => use(breaker.admitFollower(isInDoubt), call, breaker, outer)).follow(
-        probe,
-        call.remainingMs < Infinity ? Infinity : breaker.settings.maxOpenMs,
-      );
+      if (permit) call.proceed(new Trial(breaker, call.method, permit, outer, isFailure));
+      else reconsider(breaker, call, (late) => new Trial(breaker, call.method, late, outer, isFailure));
     },
 
     wouldRefuse({ state, attempt }, delayMs): string | undefined {
@@ -61,6 +44,18 @@ export function breakerStage({ isFailure }: BreakerSettings): PolicyStage<Circui
 
     readyInMs: ({ state }) => state.deciding.readyInMs,
   };
+}
+
+/** For a call that was not admitted. Calls that come together would all be lost for an outage that may be over. */
+function reconsider(breaker: Breaker, call: PolicyExecution<Circuit>, trialOf: (permit: Permit) => Trial): void {
+  const use = (permit?: Permit): void => {
+    if (permit) call.proceed(trialOf(permit));
+    else call.fail(refuse(breaker, call));
+  };
+  if (!breaker.isGuessing || call.runtime.shuttingDown || call.canGoElsewhere) return use();
+  const probe = breaker.probeOfSurge;
+  if (!probe || dueInMs(probe, call) <= 0) return use(breaker.admitForSurge());
+  new Follower(call, (isInDoubt) => use(breaker.admitFollower(isInDoubt))).follow(probe);
 }
 
 /** For a method with no `@CircuitBreaker`. An operator who opens its dependency's circuit means it too. */

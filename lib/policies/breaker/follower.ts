@@ -1,9 +1,12 @@
 import { type PolicyExecution, QueuedCall, type WaitQueue } from '../../core/contract.js';
+import { clamp } from '../../support/clamp.js';
 
-/** A probe may need a new connection, however fast its method is. */
-const LEAST_PROBE_MS = 50;
-/** Even a call with no time to spare waits for this share of it, in which a dead dependency fails the probe. */
-const GLANCE = 1 / 100;
+/** The first answer after an outage is often slow, so a probe gets this much of its followers' time if it needs it. */
+const SHARE_OF_SPARE_TIME = 1 / 2;
+/** The same where they have no deadline. */
+const WITHOUT_DEADLINE_MS = 250;
+/** A call that cannot hear a probe out still waits this share of its time, in which a dead dependency fails it. */
+const GLANCE = { leastShare: 1 / 100, mostMs: 5000 };
 
 type Call = PolicyExecution<unknown>;
 
@@ -15,9 +18,11 @@ export interface Leader {
 
 /** How much longer a dependency that is well may take to answer the probe. Until its first answer, that has no limit. */
 export function dueInMs(probe: Leader, call: Call): number {
-  const { latency } = call;
-  const answerMs = latency.count > 0 ? Math.max(LEAST_PROBE_MS, latency.longMs) : Infinity;
-  return probe.startedAt + answerMs - call.now();
+  const { latency, remainingMs } = call;
+  if (latency.count === 0) return Infinity;
+  const affordableMs =
+    remainingMs < Infinity ? SHARE_OF_SPARE_TIME * latency.spareMs(remainingMs) : WITHOUT_DEADLINE_MS;
+  return probe.startedAt + Math.max(latency.longMs, affordableMs) - call.now();
 }
 
 /** A call that came together with a probe, and awaits its verdict. */
@@ -32,13 +37,13 @@ export class Follower extends QueuedCall<unknown> {
     super(call);
   }
 
-  follow(probe: Leader, mostMs: number): void {
+  follow(probe: Leader): void {
     const { latency, remainingMs } = this.call;
     const dueMs = dueInMs(probe, this.call);
-    this.canHearOut = dueMs <= Math.min(latency.spareMs(remainingMs), mostMs);
-    const briefMs = Math.min(Math.max(latency.patienceMs(remainingMs), GLANCE * remainingMs), mostMs);
+    this.canHearOut = dueMs < Infinity && dueMs <= latency.spareMs(remainingMs);
+    const glanceMs = clamp(latency.patienceMs(remainingMs), GLANCE.leastShare * remainingMs, GLANCE.mostMs);
     probe.followers.add(this);
-    this.waitFor(Math.ceil(this.canHearOut ? dueMs : Math.min(dueMs, briefMs)));
+    this.waitFor(Math.ceil(this.canHearOut ? dueMs : Math.min(dueMs, glanceMs)));
   }
 
   onVerdict(): void {
