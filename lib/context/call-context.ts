@@ -8,6 +8,7 @@ import { activeScope, scopeStorage } from '../core/storage.js';
 import { linger, setOwnKey, toKey } from '../effects/index.js';
 import { MAX_DELAY_MS, systemClock } from '../support/clock.js';
 import {
+  asyncCallback,
   durationThat,
   flag,
   type Flag,
@@ -52,6 +53,7 @@ export const contextFields = {
   values: z.record(z.string(), z.unknown(), 'an object'),
 };
 const schema = optionsOf(contextFields);
+const workSchema = asyncCallback();
 
 /**
  * Runs `work` in a context of its own, which lasts until its Promise settles or its Observable ends.
@@ -59,6 +61,7 @@ const schema = optionsOf(contextFields);
  */
 export function withCallContext<Result>(options: CallContextOptions, work: () => Result): Result {
   const given = parseOptions(schema, options, 'withCallContext');
+  if (typeof work !== 'function') parseOptions(workSchema, work, 'withCallContext, after its options');
   const { timeoutMs, attempt = 1, signal, idempotencyKey, wait, priority = wait ? 'background' : undefined } = given;
   const own = { ...(wait !== undefined && { wait }), ...(priority && { priority }) };
   const values = (wait ?? priority) === undefined ? given.values : { ...given.values, ...own };

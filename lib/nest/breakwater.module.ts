@@ -40,6 +40,7 @@ import { hashStreamedBodies } from '../idempotency/body-hash.js';
 import { IdempotentRoutes } from '../idempotency/idempotent-routes.js';
 import { RecordKeeper } from '../idempotency/record-keeper.js';
 import { ROUTES_TOKEN } from '../idempotency/sites.js';
+import { checkedAsyncOptions } from '../support/async-options.js';
 import { BreakwaterConfigError, parseOptions } from '../support/options.js';
 
 /** The options of `forRootAsync`: `useFactory`, or a `useClass` or `useExisting` that has `createBreakwaterOptions()`. */
@@ -114,7 +115,9 @@ export class BreakwaterModule implements NestModule, OnModuleInit, OnApplication
   }
 
   static forRootAsync(options: BreakwaterAsyncOptions): DynamicModule {
-    return BreakwaterModule.around(OptionsModule.registerAsync(options));
+    return BreakwaterModule.around(
+      OptionsModule.registerAsync(checkedAsyncOptions(options, 'BreakwaterModule.forRootAsync')),
+    );
   }
 
   /** A feature module's own settings. They overrule the decorators, and `forRoot`'s `dependencies` overrule them. */

@@ -6,6 +6,7 @@ import {
 } from '@nestjs/common';
 import { OWNER_TOKEN, unitTests } from '../core/decorators/ownership.js';
 import { policyFields, type PolicyOptions } from '../registry/dependency.options.js';
+import { checkedAsyncOptions } from '../support/async-options.js';
 import { optionsOf, parseOptions } from '../support/options.js';
 import { ResilienceInterceptor } from './resilience.interceptor.js';
 
@@ -37,7 +38,7 @@ export function featureModule(options: BreakwaterFeatureOptions): DynamicModule 
 }
 
 export function asyncFeatureModule(options: BreakwaterFeatureAsyncOptions): DynamicModule {
-  return around(OptionsModule.registerAsync(options));
+  return around(OptionsModule.registerAsync(checkedAsyncOptions(options, 'BreakwaterModule.forFeatureAsync')));
 }
 
 function around({ imports, providers = [] }: DynamicModule): DynamicModule {

@@ -3,7 +3,7 @@ import { classDependency, classResilient, type MethodDefinition } from '../core/
 import { nameSchema, type Partitioned, partitionBySchema, readNamed } from '../core/decorators/naming.js';
 import type { PolicySpec } from '../core/policy.js';
 import type { MethodPolicies } from '../registry/dependency-settings.js';
-import { executeSchema } from '../registry/execute.options.js';
+import { resilientSchema } from '../registry/execute.options.js';
 import type { ByPolicy } from '../registry/policies.js';
 import { BreakwaterConfigError, optionsOf, parseOptions } from '../support/options.js';
 import { isShape } from '../support/shapes.js';
@@ -72,9 +72,7 @@ function readBundle(args: readonly unknown[] | undefined, owner: string, prototy
   if (!args) return NO_BUNDLE;
   const place = `${owner} @Resilient`;
   const { options: given = {}, ...naming } = readNamed((options) => options, args, place);
-  const { operation, custom = [], ...policies } = parseOptions(executeSchema, given, place);
-  if (operation)
-    throw new BreakwaterConfigError(place, 'it takes no "operation", since a method has a name. Remove it.');
+  const { custom = [], ...policies } = parseOptions(resilientSchema, given, place);
   // The schema leaves out what is `false`.
   const off = Object.keys(given as object).filter((name) => isShape(given) && /^false$/i.test(String(given[name])));
   if (off.includes('deadline'))

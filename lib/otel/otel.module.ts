@@ -10,6 +10,7 @@ import {
 } from '@nestjs/common';
 import { RecordKeeper } from '../idempotency/record-keeper.js';
 import { DependencyRegistry } from '../registry/dependency.registry.js';
+import { checkedAsyncOptions } from '../support/async-options.js';
 import { BreakwaterConfigError, parseOptions } from '../support/options.js';
 import { InboundGate } from '../transports/inbound/gate.js';
 import { type BreakwaterOtelOptions, otelSchema } from './otel.options.js';
@@ -32,7 +33,10 @@ export class BreakwaterOtelModule implements OnApplicationBootstrap, OnApplicati
   }
 
   static forRootAsync(options: BreakwaterOtelAsyncOptions): DynamicModule {
-    return { ...OptionsModule.registerAsync(options), module: BreakwaterOtelModule };
+    return {
+      ...OptionsModule.registerAsync(checkedAsyncOptions(options, 'BreakwaterOtelModule.forRootAsync')),
+      module: BreakwaterOtelModule,
+    };
   }
 
   private readonly telemetry: Telemetry;

@@ -24,8 +24,9 @@ function schemaOf({ options }: PolicySpec): Schema<object | undefined> | undefin
 }
 
 /** Any further member holds the options of a policy. */
-export const executeSchema: Schema<Partitioned & { operation?: string; custom?: PolicyUse[] }> = optionsOf({
-  operation: z.string('a name').check(z.minLength(1, 'a name'), z.maxLength(200, 'a name of at most 200 characters')),
+type Policies = Partitioned & { custom?: PolicyUse[] };
+
+const policyFields = {
   ...schemasFor(schemaOf),
   partitionBy: partitionBySchema,
   custom: z.array(
@@ -35,4 +36,13 @@ export const executeSchema: Schema<Partitioned & { operation?: string; custom?: 
     ),
     CUSTOM,
   ),
+};
+
+export const executeSchema: Schema<Policies & { operation?: string }> = optionsOf({
+  operation: z.string('a name').check(z.minLength(1, 'a name'), z.maxLength(200, 'a name of at most 200 characters')),
+  ...policyFields,
+});
+
+export const resilientSchema: Schema<Policies> = optionsOf(policyFields, {
+  operation: 'Remove it, since a method has a name',
 });

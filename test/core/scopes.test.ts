@@ -91,6 +91,12 @@ describe('withCallContext', () => {
     [{ idempotencyKey: { a: { b: 1 } } }, /^withCallContext: the idempotency key is \{ a: \[Object\] \}/],
   ])('refuses %j', (options, message) => expect(() => withCallContext(options as any, () => 1)).toThrow(message));
 
+  it.each([null, undefined, Promise.resolve()])('refuses %o in place of its work', (work) => {
+    expect(() => withCallContext({}, work as any)).toThrow(
+      /withCallContext, after its options: .* must be a function/s,
+    );
+  });
+
   it('leaves no timer and no listener when its work throws', () => {
     fakeClock();
     const { signal } = new AbortController();

@@ -9,6 +9,14 @@ import { httpError } from '../support/errors.js';
 import { answer, startServer } from '../support/server.js';
 import { errorOf, never } from '../support/time.js';
 
+describe.each(['forRootAsync', 'forFeatureAsync'] as const)('%s', (method) => {
+  it.each([null, undefined, { mode: 'observe' }, () => ({})])('says what it needs in place of %o', (options) => {
+    expect(() => BreakwaterModule[method](options as any)).toThrow(
+      new RegExp(`${method}: .* must be an object with useFactory, useClass or useExisting`),
+    );
+  });
+});
+
 describe('forRoot in a feature module too', () => {
   const remedy = /imported more than once.*Keep the one in the root module/;
 

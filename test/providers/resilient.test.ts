@@ -67,7 +67,8 @@ describe('@Resilient on a method', () => {
 
   it.each([
     [{ timeout: 5 }, 'Client @Resilient: unknown option "timeout"'],
-    [{ deadline: 5, operation: 'x' }, 'takes no "operation"'],
+    [{ deadline: 5, operation: 'x' }, 'unknown option "operation". Remove it, since a method has a name'],
+    [{ deadline: 5, retries: 2 }, /Use one of: (?!.*operation)/],
     [{ deadline: false }, 'needs a deadline'],
   ])('names a mistake in %o', async (options, message) => {
     @Resilient(options as never)

@@ -102,7 +102,8 @@ export async function startSentinel(count: number) {
 async function startNode() {
   const bus = await freePort();
   const flags = ['--cluster-enabled', 'yes', '--cluster-announce-ip', '127.0.0.1', '--cluster-port', `${bus}`];
-  const server = await startRedis(...flags);
+  // A replica that loses an election stands again only after four of these, which by default is a minute.
+  const server = await startRedis(...flags, '--cluster-node-timeout', '5000');
   return { ...server, bus, admin: server.connect() };
 }
 
