@@ -115,15 +115,12 @@ export interface PolicyAttempt {
 
 /** How long the answers of a call's method, or of its partition, have taken lately. Times are 0 until there has been one. */
 export interface MethodLatency {
-  readonly count: number;
   /** Few have come sooner. */
   readonly quickMs: number;
   /** Few have taken longer. */
   readonly longMs: number;
   /** How long a call that has this much time left can wait, and still be fairly sure to finish. */
   spareMs(remainingMs: number): number;
-  /** The part of that which a mere guess may cost it. */
-  patienceMs(remainingMs: number): number;
 }
 
 /** A time after which work is cancelled with a `DeadlineExceededError`. */
@@ -203,7 +200,7 @@ export interface PolicyExecution<State> {
   readonly isWithinRepeat: boolean;
   /** No write that it may have made ties it to its last target. */
   readonly mayChangeTarget: boolean;
-  /** A policy further out, such as a failover, would make better use of a refusal than of a wait. */
+  /** A policy further out, such as a failover or a fallback, would make better use of a refusal than of a wait. */
   readonly canGoElsewhere: boolean;
   /** The rest of the chain's latest attempt. */
   readonly attempt: PolicyAttempt | undefined;

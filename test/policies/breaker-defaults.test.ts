@@ -123,6 +123,20 @@ describe('a breaker with no numbers', () => {
     expect(breaker.state).toBe('closed');
   });
 
+  it.each([
+    [{}, 5000, 1],
+    [{}, 5001, 20],
+    [{ openMs: 250 }, 5001, 1],
+  ])('with %o, after %d ms with no calls, lets %d of a burst through', async (options, idleMs, passed) => {
+    const { call, repeat } = await withBreaker(options);
+    await repeat(10, fail);
+    await advance(idleMs);
+    const work = vi.fn(never);
+    times(20, () => track(call(work)));
+    await advance(1000);
+    expect(work).toHaveBeenCalledTimes(passed);
+  });
+
   it('stays closed when the slowest third of a fan-out times out together', async () => {
     const { repeat, breaker } = await withBreaker({}, { deadline: 500 });
     await repeat(100, () => sleep(300));

@@ -1,6 +1,6 @@
 import { currentCall, withCallContext } from 'nestjs-breakwater';
 import { describe, expect, it, vi } from 'vitest';
-import { refused } from '../support/errors.js';
+import { httpError, refused } from '../support/errors.js';
 import { type Style, STYLES, subject } from '../support/subject.js';
 import { advance, never, sleep, times, track } from '../support/time.js';
 
@@ -74,27 +74,75 @@ describe('a fan-out', () => {
     expect(tally(calls)).toEqual({ CIRCUIT_OPEN: 12, ok: 38 });
   });
 
-  it.each([
-    ['answers', answer(800), 50, { ok: 50 }],
-    ['is dead', () => sleep(1).then(fail), 1, { ECONNREFUSED: 1, CIRCUIT_OPEN: 49 }],
-  ])('with no time for a probe’s answer, where the dependency %s', async (_, does, sent, endings) => {
+  it('with no time for a probe’s answer is refused, so that a hung dependency does not get it whole', async () => {
     const { send } = await opened({}, 800);
     await advance(300);
-    const work = vi.fn(does);
+    const work = vi.fn(never);
     const calls = send(50, work);
-    await advance(1000);
-    expect([work.mock.calls.length, tally(calls)]).toEqual([sent, endings]);
+    await advance(300);
+    expect([work.mock.calls.length, tally(calls)]).toEqual([1, { pending: 1, CIRCUIT_OPEN: 49 }]);
+  });
+
+  it('of a method that has never been answered is served', async () => {
+    const { send } = await opened({}, 0);
+    await advance(300);
+    const calls = send(50, answer(200));
+    await advance(400);
+    expect(tally(calls)).toEqual({ ok: 50 });
   });
 
   it.each([
-    [1000, 400],
-    [undefined, 30_000],
-  ])('of a method that has never been answered is served, with a deadline of %s', async (deadline, ms) => {
-    const { send } = await opened({ deadline }, 0);
+    ['has a bug', () => sleep(5).then(() => Promise.reject(Object.assign(new TypeError(), { code: 'odd' })))],
+    ['gets a 429', () => sleep(5).then(() => Promise.reject(Object.assign(httpError(429), { code: 'odd' })))],
+  ])('gives another of its calls the place of a probe that %s', async (_, odd) => {
+    const { send } = await opened();
     await advance(300);
-    const calls = send(50, answer(ms));
-    await advance(2 * ms);
-    expect(tally(calls)).toEqual({ ok: 50 });
+    const calls = [...send(1, odd), ...send(49, answer(100))];
+    await advance(205);
+    expect(tally(calls)).toEqual({ odd: 1, ok: 49 });
+  });
+
+  it('is sent whole after a lull, so that one bad item at its head does not cost the rest', async () => {
+    const { send } = await opened();
+    await advance(5001);
+    const calls = [...send(1, () => sleep(1).then(fail)), ...send(49, answer(100))];
+    await advance(100);
+    expect(tally(calls)).toEqual({ ECONNREFUSED: 1, ok: 49 });
+  });
+
+  it('gets no probe of its own where fan-outs are the usual traffic', async () => {
+    const { send } = await opened();
+    const work = vi.fn(() => sleep(1).then(fail));
+    for (let request = 0; request < 400; request++) {
+      withCallContext({}, () => send(20, work));
+      await advance(50);
+    }
+    expect(work.mock.calls.length).toBeLessThan(100);
+  });
+
+  it('gets its fallback at once', async () => {
+    const { send } = await opened({ fallback: () => 'spare' });
+    await advance(300);
+    const calls = send(50, never);
+    await advance();
+    expect(tally(calls)).toEqual({ pending: 1, spare: 49 });
+  });
+
+  it('gets its stale answers at once', async () => {
+    const { registry } = await subject('promise', {});
+    const ask = (item: number, work: () => unknown) => {
+      const cache = { ttlMs: 100, staleMs: 60_000, key: () => item };
+      return track(
+        registry.execute('shop', async () => work(), { operation: 'item', deadline: 1000, breaker: true, cache }),
+      );
+    };
+    times(50, (item) => ask(item, () => 'old'));
+    await advance(200);
+    for (let item = 0; item < 10; item++) await (ask(item, fail), advance(30));
+    await advance(300);
+    const calls = times(50, (item) => ask(item, never));
+    await advance();
+    expect(tally(calls)).toEqual({ pending: 1, old: 49 });
   });
 
   it.each([{ openMs: 250 }, { minCalls: 10, failureRate: 0.3 }])('is refused at once under %o', async (breaker) => {
@@ -105,13 +153,13 @@ describe('a fan-out', () => {
     expect(tally(calls)).toEqual({ pending: 1, CIRCUIT_OPEN: 49 });
   });
 
-  it('is refused if the circuit is forced open while it waits', async () => {
-    const { send, dep } = await opened();
+  it.each([{}, { partitionBy: () => 'one' }])('is refused at once by a forceOpen, with %o', async (breaker) => {
+    const { send, dep } = await opened({ breaker });
     await advance(300);
     const calls = send(50, answer(100));
     dep.breaker.forceOpen();
-    await advance(200);
-    expect(tally(calls)).toEqual({ ok: 1, CIRCUIT_OPEN: 49 });
+    await advance();
+    expect(tally(calls)).toEqual({ pending: 1, CIRCUIT_OPEN: 49 });
   });
 
   it('goes on at once if the circuit is reset while it waits', async () => {

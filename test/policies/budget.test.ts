@@ -212,6 +212,33 @@ describe('retries of an overload', () => {
     expect(served).toBe(20);
   });
 
+  it('are made at the time that the server has named', async () => {
+    const busy = () => Promise.reject(httpError(429, { 'retry-after': '1' }));
+    const { call } = await subject('promise', { retry: true });
+    const calls = [];
+    while (calls.length < 10) {
+      calls.push(track(call(async () => performance.now() < 1000 && busy())));
+      await advance(100);
+    }
+    await advance(1000);
+    expect(calls.map(({ state }) => state)).toEqual(times(10, () => 'resolved'));
+  });
+
+  it('are made for a caller that meets one an hour', async () => {
+    const { attemptsOf } = await paused();
+    for (let hour = 0; hour < 3; hour++) {
+      await advance(3_600_000);
+      expect(await attemptsOf(vi.fn(async () => 'ok').mockRejectedValueOnce(httpError(429)))).toBe(2);
+    }
+  });
+
+  it('pause for a 429 that is returned as for one that is thrown', async () => {
+    const { call } = await subject('promise', { retry: true });
+    const work = vi.fn(async () => new Response(null, { status: 429 }));
+    for (let item = 0; item < 50; item++) await settle(call(work));
+    expect(work.mock.calls.length).toBeLessThan(60);
+  });
+
   it('still cost a loop their backoff when they are withheld', async () => {
     const { call } = await subject('promise', { retry: true });
     await settle(call(() => sleep(400)));

@@ -89,6 +89,17 @@ describe('a breaker', () => {
     await stale.succeed();
     expect(dep.breaker.state).toBe('open');
   });
+
+  it('lets calls through after a lull for as long as none of them has failed', async () => {
+    const { call, repeat, begin } = await dependency({ breaker: true });
+    await repeat(10, fail);
+    await advance(6000);
+    const first = begin();
+    const work = vi.fn(never);
+    await repeat(20, work, 50);
+    await first.fail();
+    expect([work.mock.calls.length, (await settle(call(succeed))).error.code]).toEqual([20, 'CIRCUIT_OPEN']);
+  });
 });
 
 describe('a circuit that one method has opened', () => {

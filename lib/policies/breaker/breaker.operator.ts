@@ -13,7 +13,7 @@ import { CircuitOpenError } from './breaker.error.js';
 import type { Breaker, Permit } from './breaker.js';
 import type { BreakerSettings } from './breaker.options.js';
 import type { Circuit } from './circuit.js';
-import { dueInMs, Follower } from './follower.js';
+import { Follower, followingMs } from './follower.js';
 import type { Reason } from './reason.js';
 
 type IsFailure = BreakerSettings['isFailure'];
@@ -50,12 +50,15 @@ export function breakerStage({ isFailure }: BreakerSettings): PolicyStage<Circui
 function reconsider(breaker: Breaker, call: PolicyExecution<Circuit>, trialOf: (permit: Permit) => Trial): void {
   const use = (permit?: Permit): void => {
     if (permit) call.proceed(trialOf(permit));
-    else call.fail(refuse(breaker, call));
+    else call.fail(refuse(call.state.deciding, call));
   };
   if (!breaker.isGuessing || call.runtime.shuttingDown || call.canGoElsewhere) return use();
   const probe = breaker.probeOfSurge;
-  if (!probe || dueInMs(probe, call) <= 0) return use(breaker.admitForSurge());
-  new Follower(call, (isInDoubt) => use(breaker.admitFollower(isInDoubt))).follow(probe);
+  const ms = probe ? followingMs(probe.startedAt, call) : 0;
+  if (ms <= 0) return use(breaker.admitForSurge());
+  const decide = (hasNews: boolean): void =>
+    use(hasNews && !call.state.deciding.forced ? breaker.admitAgain() : undefined);
+  new Follower(call, decide).join(breaker.followers, ms);
 }
 
 /** For a method with no `@CircuitBreaker`. An operator who opens its dependency's circuit means it too. */
@@ -102,8 +105,10 @@ class Trial implements PolicyWatcher {
   }
 
   /** The queue behind a circuit that has just opened must not drain into the failing dependency. */
-  lastCheck({ owner }: PolicyRun): PolicyFailure | undefined {
+  lastCheck({ owner }: PolicyRun<Circuit>): PolicyFailure | undefined {
     const { breaker } = this;
+    // It is the whole dependency's, if that has been forced open meanwhile.
+    if (owner.state.deciding.forced) return refuse(owner.state.deciding, owner);
     const permit = breaker.honours(this.permit) ? this.permit : breaker.admit(this.method);
     if (!permit) return refuse(breaker, owner);
     this.permit = permit;

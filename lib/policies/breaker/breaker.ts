@@ -3,7 +3,7 @@ import { OutcomeWindow, type Tally } from '../../support/outcome-window.js';
 import type { Clock } from '../../support/clock.js';
 import type { CircuitState } from './breaker.events.js';
 import type { BreakerSettings } from './breaker.options.js';
-import type { Leader } from './follower.js';
+import type { Follower } from './follower.js';
 import { FailureRun, isOverThreshold, MethodRuns } from './opening.js';
 import { type CircuitOpening, Reason } from './reason.js';
 import { Surge } from './surge.js';
@@ -27,12 +27,14 @@ interface HalfOpen {
   readonly outage: Outage;
   readonly running: Set<Probe>;
   successes: number;
+  /** Every call is a probe, since the failures are too old to refuse it for. */
+  isStale: boolean;
 }
 
-interface Probe extends Leader {
+interface Probe {
   readonly name: 'probe';
   readonly halfOpen: HalfOpen;
-  readonly surge: Surge;
+  readonly startedAt: number;
 }
 
 type State = Closed | Open | HalfOpen;
@@ -46,7 +48,13 @@ export type Totals = Record<'calls' | 'failures' | 'asked' | 'failedProbes', num
 const OPEN_JITTER = 0.1;
 
 const closed = (): Closed => ({ name: 'closed', pending: 0 });
-const halfOpenAfter = (outage: Outage): HalfOpen => ({ name: 'half-open', outage, running: new Set(), successes: 0 });
+const halfOpenAfter = (outage: Outage): HalfOpen => ({
+  name: 'half-open',
+  outage,
+  running: new Set(),
+  successes: 0,
+  isStale: false,
+});
 
 /** A circuit breaker. Its state is worked out from the clock when read, so an idle one has no timer. */
 export class Breaker {
@@ -58,6 +66,9 @@ export class Breaker {
   /** It is told of each verdict that `record` is. */
   readonly methods = new MethodRuns();
 
+  /** The calls that wait for a probe's verdict. */
+  readonly followers = new WaitQueue<Follower>();
+
   /** Why it is not closed. */
   reason: Reason | undefined = undefined;
 
@@ -68,6 +79,8 @@ export class Breaker {
   private surge = new Surge(0);
   /** The latest, until its verdict. */
   private probe: Probe | undefined = undefined;
+  /** When it last opened or had a call while not closed. */
+  private askedAt = 0;
 
   constructor(
     public settings: BreakerSettings,
@@ -123,9 +136,9 @@ export class Breaker {
     return this.settings.weighsEvidence && this.run.hasLasted && this.run.isBeyondChance(ownFailures + 1);
   }
 
-  /** The probe that is running for the calls that are coming together now. */
-  get probeOfSurge(): Leader | undefined {
-    return this.probe?.surge === this.surge ? this.probe : undefined;
+  /** The running probe that the latest call came together with. */
+  get probeOfSurge(): Probe | undefined {
+    return this.surge.hasProbe ? this.probe : undefined;
   }
 
   /** Each permit must be given to `record`, once. */
@@ -137,9 +150,23 @@ export class Breaker {
     }
     this.totals.asked++;
     const now = this.clock.now();
-    this.surge = this.surge.join(now);
-    if (method !== undefined && this.spares(method)) return this.probeIn(halfOpenAfter(state.outage));
-    return state.name === 'half-open' && this.hasPlaceForProbe(state, now) ? this.admitProbe(state.outage) : undefined;
+    this.surge.noteCall(now);
+    // After a lull, the outage may be long over, and one bad item at the head of a fan-out would keep it going.
+    if (state.name === 'half-open')
+      state.isStale ||= hasNoNumbers(this.settings) && now - this.askedAt > this.settings.maxOpenMs;
+    this.askedAt = now;
+    if (method !== undefined && this.spares(method))
+      return { name: 'probe', halfOpen: halfOpenAfter(state.outage), startedAt: now };
+    return this.admitAgain();
+  }
+
+  /** For a call that `admit` has counted already. */
+  admitAgain(): Permit | undefined {
+    const { current } = this;
+    if (current.name === 'closed') return this.admit();
+    const hasPlace =
+      current.name === 'half-open' && (current.isStale || this.hasPlaceForProbe(current, this.clock.now()));
+    return hasPlace ? this.admitProbe(current.outage) : undefined;
   }
 
   /** For a call that `admit` has just turned down. */
@@ -148,11 +175,10 @@ export class Breaker {
     return current.name !== 'closed' && surge.needsProbe ? this.admitProbe(current.outage) : undefined;
   }
 
-  /** For a call that has followed a probe. If it could not wait for the verdict, nothing speaks against it. */
-  admitFollower(isInDoubt: boolean): Permit | undefined {
-    const { current } = this;
-    if (current.name === 'closed') return this.admit();
-    return current.name === 'half-open' && isInDoubt ? this.probeIn(current) : undefined;
+  /** There is no probe to wait for any more. */
+  wakeFollowers(count = Infinity): void {
+    this.probe = undefined;
+    for (let woken = 0; woken < count && this.followers.first; woken++) this.followers.first.onNews();
   }
 
   /** Whether the circuit is still as it was when it gave the permit. */
@@ -174,17 +200,20 @@ export class Breaker {
     // Errors often come back sooner than answers, so pending attempts may succeed. After a timeout they may all be hanging.
     if (!this.shouldOpen(now, hungForMs > 0 ? 0 : permit.pending)) return;
     this.reason = this.reasonNow('failures', cause);
+    this.askedAt = now;
     this.trip({ since: this.run.since, doublings: 0 }, now);
   }
 
   forceOpen(): void {
     if (!this.forced) this.reason = this.reasonNow('operator');
     this.become({ name: 'open', until: Infinity, outage: { since: this.clock.now(), doublings: 0 } });
+    this.wakeFollowers();
   }
 
   /** For a fleet. A circuit that has opened by itself keeps its own reason. */
   openUntil(until: number, outage: Outage): void {
     if (!this.reason || this.forced) this.reason = this.reasonNow('fleet');
+    this.askedAt = this.clock.now();
     this.become({ name: 'open', until, outage });
   }
 
@@ -208,7 +237,7 @@ export class Breaker {
     this.run.end();
     this.window = new OutcomeWindow(this.settings);
     this.become(closed());
-    if (this.probe) this.endProbe(this.probe);
+    this.wakeFollowers();
   }
 
   private reasonNow(by: CircuitOpening['by'], failure?: PolicyFailure | 'slow'): Reason {
@@ -243,29 +272,21 @@ export class Breaker {
     return halfOpen.running.size < Math.max(1, this.settings.probes - halfOpen.successes);
   }
 
-  private probeIn(halfOpen: HalfOpen): Probe {
-    return { name: 'probe', halfOpen, startedAt: this.clock.now(), surge: this.surge, followers: new WaitQueue() };
-  }
-
   private admitProbe(outage: Outage): Probe | undefined {
     if (this.mayProbe?.() === false) return undefined;
     const halfOpen = this.current.name === 'half-open' ? this.current : halfOpenAfter(outage);
-    const probe = (this.probe = this.probeIn(halfOpen));
+    const probe = (this.probe = { name: 'probe', halfOpen, startedAt: this.clock.now() });
     halfOpen.running.add(probe);
     this.surge.noteProbe();
     this.become(halfOpen);
     return probe;
   }
 
-  private endProbe(probe: Probe): void {
-    if (probe === this.probe) this.probe = undefined;
-    while (probe.followers.first) probe.followers.first.onVerdict();
-  }
-
   private recordProbe(probe: Probe, verdict: Verdict, now: number, failure: PolicyFailure | 'slow'): void {
     const { halfOpen } = probe;
     halfOpen.running.delete(probe);
-    this.endProbe(probe);
+    // One with no verdict, as when its caller has left, hands over to one of its followers.
+    if (probe === this.probe) this.wakeFollowers(verdict === 'neutral' ? 1 : Infinity);
 
     if (verdict === 'failure' && this.honours(probe)) {
       this.totals.failedProbes++;

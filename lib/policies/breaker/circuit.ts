@@ -51,6 +51,7 @@ export class Circuit implements BreakerHandle {
     const changesOnlyReason = this.state !== 'closed' && !this.breaker.forced;
     this.noteOrder('forced');
     this.breaker.forceOpen();
+    for (const { breaker } of this.host.partitions()) breaker.wakeFollowers();
     if (changesOnlyReason) this.log.write(this.host, this.breaker);
   }
 

@@ -1,59 +1,42 @@
 import { type PolicyExecution, QueuedCall, type WaitQueue } from '../../core/contract.js';
-import { clamp } from '../../support/clamp.js';
 
-/** The first answer after an outage is often slow, so a probe gets this much of its followers' time if it needs it. */
+/** The first answer after an outage is often slow, so a probe gets this much of its followers' spare time. */
 const SHARE_OF_SPARE_TIME = 1 / 2;
 /** The same where they have no deadline. */
 const WITHOUT_DEADLINE_MS = 250;
-/** A call that cannot hear a probe out still waits this share of its time, in which a dead dependency fails it. */
-const GLANCE = { leastShare: 1 / 100, mostMs: 5000 };
 
-type Call = PolicyExecution<unknown>;
-
-/** A probe, as the calls that follow it see it. */
-export interface Leader {
-  readonly startedAt: number;
-  readonly followers: WaitQueue<Follower>;
-}
-
-/** How much longer a dependency that is well may take to answer the probe. Until its first answer, that has no limit. */
-export function dueInMs(probe: Leader, call: Call): number {
+/** How much longer a call should wait for the verdict of a probe that started then. */
+export function followingMs(probeStartedAt: number, call: PolicyExecution<unknown>): number {
   const { latency, remainingMs } = call;
-  if (latency.count === 0) return Infinity;
   const affordableMs =
     remainingMs < Infinity ? SHARE_OF_SPARE_TIME * latency.spareMs(remainingMs) : WITHOUT_DEADLINE_MS;
-  return probe.startedAt + Math.max(latency.longMs, affordableMs) - call.now();
+  const dueInMs = probeStartedAt + Math.max(latency.longMs, affordableMs) - call.now();
+  return Math.floor(Math.min(dueInMs, remainingMs - latency.quickMs - 1));
 }
 
 /** A call that came together with a probe, and awaits its verdict. */
 export class Follower extends QueuedCall<unknown> {
-  private canHearOut = true;
-
-  /** `isInDoubt` says that it could not wait until the probe was overdue. */
+  /** `hasNews` is false if its time ran out first. */
   constructor(
-    call: Call,
-    private readonly decide: (isInDoubt: boolean) => void,
+    call: PolicyExecution<unknown>,
+    private readonly decide: (hasNews: boolean) => void,
   ) {
     super(call);
   }
 
-  follow(probe: Leader): void {
-    const { latency, remainingMs } = this.call;
-    const dueMs = dueInMs(probe, this.call);
-    this.canHearOut = dueMs < Infinity && dueMs <= latency.spareMs(remainingMs);
-    const glanceMs = clamp(latency.patienceMs(remainingMs), GLANCE.leastShare * remainingMs, GLANCE.mostMs);
-    probe.followers.add(this);
-    this.waitFor(Math.ceil(this.canHearOut ? dueMs : Math.min(dueMs, glanceMs)));
+  join(followers: WaitQueue<Follower>, ms: number): void {
+    followers.add(this);
+    this.waitFor(ms);
   }
 
-  onVerdict(): void {
+  onNews(): void {
     this.leaveQueue();
-    this.goOn(() => this.decide(false));
+    this.goOn(() => this.decide(true));
   }
 
   protected onWake(): void {
     this.leaveQueue();
-    this.decide(!this.canHearOut);
+    this.decide(false);
   }
 
   protected onLeft(): void {

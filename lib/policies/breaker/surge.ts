@@ -3,38 +3,41 @@ const PACE = 2;
 /** Steady traffic seldom does that for so many calls, and a loop has been slowed down by then. */
 const BEYOND_CHANCE = 12;
 
-/** Calls that came together at a circuit that is not closed, as those of a fan-out or a burst do. */
+/** The calls that have found a circuit not closed, and the latest of them that came together, as in a fan-out or a burst. */
 export class Surge {
+  /** All of them. */
+  calls = 0;
+
+  private probes = 0;
   private length = 0;
+  private since = 0;
   /** Its length when one of its calls was last made a probe. */
   private probedAt = 0;
 
-  constructor(
-    private readonly openedAt: number,
-    private readonly since = openedAt,
-    private readonly callsBefore = 0,
-  ) {}
+  constructor(private readonly openedAt: number) {}
 
-  /** All the calls since the circuit opened. */
-  get calls(): number {
-    return this.callsBefore + this.length;
+  get hasProbe(): boolean {
+    return this.probedAt > 0;
   }
 
-  /** The wait for the next probe was meant for fewer calls than are coming. */
+  /** It has had far more calls than a probe usually stands for. Where fan-outs are the usual traffic, each does not get its own. */
   get needsProbe(): boolean {
-    return this.length - this.probedAt > BEYOND_CHANCE;
+    const usual = (this.calls - this.length) / (this.probes + 1);
+    return this.length - this.probedAt > Math.max(BEYOND_CHANCE, PACE * usual);
   }
 
-  /** Counts a call, and gives the surge that it is part of: this one, or one that it begins. */
-  join(now: number): Surge {
-    const { openedAt, calls } = this;
-    const keepsUp = this.length * (now - openedAt) > PACE * calls * (now - this.since);
-    const surge = keepsUp ? this : new Surge(openedAt, now, calls);
-    surge.length++;
-    return surge;
+  noteCall(now: number): void {
+    const keepsUp = this.length * (now - this.openedAt) > PACE * this.calls * (now - this.since);
+    if (!keepsUp) {
+      this.length = this.probedAt = 0;
+      this.since = now;
+    }
+    this.calls++;
+    this.length++;
   }
 
   noteProbe(): void {
+    this.probes++;
     this.probedAt = this.length;
   }
 }

@@ -8,7 +8,7 @@ import type {
 } from '../../core/contract.js';
 import type { CacheSettings } from './cache.options.js';
 import type { CacheState } from './cache.state.js';
-import { type Cargo, Flight, JOINABLE_MS, type Member, unshareable } from './flight.js';
+import { type Cargo, Flight, JOINABLE_MS, type Member, unshareable, usableEntryOf } from './flight.js';
 import { Kept, UnshareableError } from './kept.js';
 import { idOf } from './key.js';
 import type { Entry } from './shelf.js';
@@ -175,12 +175,11 @@ class Lookup implements Member {
 
   private answerStale(failure: PolicyFailure | undefined): boolean {
     const { call } = this;
-    const { ttlMs, staleMs, onStale } = this.cargo.settings;
-    const entry = this.cargo.shelf.get(this.cargo.id, call.partition);
-    const ageMs = entry ? call.now() - entry.at : Infinity;
-    if (!entry || ageMs >= ttlMs + staleMs || this.hasValue) return false;
+    const { onStale } = this.cargo.settings;
+    const entry = usableEntryOf(this.cargo, call);
+    if (!entry || this.hasValue) return false;
     if (failure && (!call.isOutage(failure) || call.objectionToSubstitute(failure))) return false;
-    const staleness = { ageMs: Math.round(ageMs), ...(failure && { error: failure.error }) };
+    const staleness = { ageMs: Math.round(call.now() - entry.at), ...(failure && { error: failure.error }) };
     call.state.counts.stale++;
     call.emit<CacheStaleEvent>({ type: 'cache-stale', ...staleness });
     const marked = (value: unknown): unknown => {

@@ -24,6 +24,12 @@ export interface Cargo {
   readonly settings: CacheSettings;
 }
 
+/** Its entry, unless that is too old even for an outage. */
+export function usableEntryOf({ shelf, id, settings }: Cargo, call: Call): ReturnType<Shelf<Flight>['get']> {
+  const entry = shelf.get(id, call.partition);
+  return entry && call.now() - entry.at < settings.ttlMs + settings.staleMs ? entry : undefined;
+}
+
 /** A caller that waits for a flight. */
 export interface Member extends Observer<unknown> {
   /** The answer has turned out to be for the starter alone. */
@@ -90,6 +96,10 @@ export class Flight implements Loading, Observer<unknown>, PolicyWatcher {
   /** A caller's time has run out, so it may be hanging. */
   closeToNewcomers(): void {
     this.joinableUntil = -Infinity;
+  }
+
+  canGoElsewhere(): boolean {
+    return usableEntryOf(this.cargo, this.starter) !== undefined;
   }
 
   onAttempt(): void {

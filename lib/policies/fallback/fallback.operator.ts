@@ -39,6 +39,8 @@ export function fallbackStage({ when, handler }: FallbackSettings): PolicyStage 
   }
 
   const watcher: PolicyWatcher = {
+    canGoElsewhere: () => true,
+
     onFailure(failure, run): PolicyFailure {
       const { owner: call } = run;
       if (!covers(failure, call)) return failure;

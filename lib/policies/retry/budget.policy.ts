@@ -38,7 +38,17 @@ const earner: PolicyWatcher<RetryBudget> = {
 
 const standIn: PolicyWatcher<RetryBudget> = {
   ...earner,
-  onEnd: (failure, run) => run.attempt && run.owner.state.futility.noteStandIn(failure, run),
+
+  onValue(value: unknown, run: PolicyRun<RetryBudget>): void {
+    earner.onValue?.(value, run);
+    if (run.attempt) run.owner.state.futility.noteStandIn(undefined, run);
+  },
+
+  onFailure(failure: PolicyFailure, run: PolicyRun<RetryBudget>): PolicyFailure {
+    earner.onFailure?.(failure, run);
+    if (run.attempt) run.owner.state.futility.noteStandIn(failure, run);
+    return failure;
+  },
 };
 
 /** Every method of the dependency earns tokens, whether or not it retries. */

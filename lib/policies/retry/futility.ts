@@ -21,7 +21,7 @@ function isOverload(failure: PolicyFailure, run: PolicyRun): boolean {
 
 /** Finds when retries only take the place of first attempts, as in a queue or under a quota that counts refusals. */
 export class Futility {
-  private readonly run = new OverloadRun();
+  private run = new OverloadRun();
 
   private score = 0;
   private overloadAt = 0;
@@ -48,7 +48,8 @@ export class Futility {
   }
 
   /** In a pause, the attempt that follows an overload shows what a retry would have met, and adds no load. */
-  takeStandIn(call: { readonly attemptNumber: number }): boolean {
+  takeStandIn(call: { readonly attemptNumber: number; now(): number }): boolean {
+    if (this.wantsStandIn) this.age(call.now());
     // A retry is counted as what it is.
     if (!this.wantsStandIn || call.attemptNumber > 1) return false;
     this.wantsStandIn = false;
@@ -99,5 +100,6 @@ export class Futility {
     this.score = this.withheld = 0;
     this.nextTrial = FIRST_TRIAL;
     this.wantsStandIn = false;
+    this.run = new OverloadRun();
   }
 }

@@ -49,7 +49,9 @@ export class Pause implements Unsubscribable {
   private onDue(): void {
     const { call, failed, settings } = this;
     const { failure, number } = failed;
-    if (!budgetOf(call).leavesOut(failure.outcome, number)) return this.endBackoff();
+    // The server has named this time, or only the repeat can tell whether a write was done.
+    const isOwed = Boolean(failure.outcome.retryAfterMs) || !call.mayChangeTarget;
+    if (!budgetOf(call).leavesOut(failure.outcome, isOwed ? Infinity : number)) return this.endBackoff();
     const delayMs = waitForNext(call, number + ++this.triesLeftOut, settings, failure);
     if (delayMs !== undefined) return this.backOff(delayMs);
     budgetOf(call).refund(failure.outcome);
