@@ -70,7 +70,8 @@ export class Pacing {
     const heardAt = call.now();
     if (caller === this && call.startedAt < heardAt) this.successionOf(timing).noteHeard(heardAt);
     void Promise.resolve().then(() => {
-      Object.assign(refused, { heardAt, followsUntil: heardAt + paceMs, isUnheard: false });
+      const followsUntil = Math.max(refused.followsUntil, heardAt + paceMs);
+      Object.assign(refused, { heardAt, followsUntil, isUnheard: false });
       if (caller !== this) return;
       this.isJustHeard = true;
       nextTick(() => (this.isJustHeard = false));

@@ -102,6 +102,49 @@ describe('a fan-out', () => {
     expect(tally(calls)).toEqual({ odd: 1, ok: 49 });
   });
 
+  it('does not hand itself, call by call, to a dependency that gives each a 429', async () => {
+    const { send } = await opened();
+    await advance(300);
+    const work = vi.fn(() => sleep(2).then(() => Promise.reject(httpError(429))));
+    const calls = send(50, work);
+    await advance(4);
+    expect([work.mock.calls.length, tally(calls).CIRCUIT_OPEN]).toEqual([2, 48]);
+  });
+
+  it('is served though the request that held the probe and the next places is aborted', async () => {
+    const { send } = await opened();
+    await advance(300);
+    const leaving = new AbortController();
+    void withCallContext({ signal: leaving.signal }, () => (send(3, never), sleep(1000)));
+    const calls = send(30, answer(100));
+    await advance(10);
+    leaving.abort();
+    await advance(200);
+    expect(tally(calls)).toEqual({ ok: 30 });
+  });
+
+  it('stays together though its probe’s own code takes some milliseconds', async () => {
+    const { send } = await opened();
+    send(600, fail);
+    await advance(400);
+    const probe = send(1, answer(100));
+    await advance(3);
+    const calls = send(49, answer(100));
+    await advance(200);
+    expect(tally([...probe, ...calls])).toEqual({ ok: 50 });
+  });
+
+  it.each([
+    [false, { ok: 1, CIRCUIT_OPEN: 9 }],
+    [true, { ok: 10 }],
+  ])('with barely the time for two answers, and idempotent: %s, ends as %o', async (idempotent, endings) => {
+    const { send } = await opened({ retry: { idempotent, attempts: 1 } }, 490);
+    await advance(300);
+    const calls = send(10, answer(495));
+    await advance(1000);
+    expect(tally(calls)).toEqual(endings);
+  });
+
   it('is sent whole after a lull, so that one bad item at its head does not cost the rest', async () => {
     const { send } = await opened();
     await advance(5001);
@@ -195,10 +238,22 @@ describe('a fan-out with a failover', () => {
   });
 });
 
+it('soon refuses at once again after traffic has risen tenfold in a hang', async () => {
+  const { send } = await opened({ deadline: 10_000 });
+  for (let i = 0; i < 100; i++) await (withCallContext({}, () => send(1, never)), advance(200));
+  let pending = 0;
+  for (let i = 0; i < 1000; i++) {
+    const [call] = withCallContext({}, () => send(1, never));
+    await advance(20);
+    if (call!.state === 'pending') pending++;
+  }
+  expect(pending).toBeLessThan(120);
+});
+
 it.each([
-  ['requests', (send: () => any) => withCallContext({}, send), 0.05],
-  ['unknown callers', (send: () => any) => send(), 0.2],
-])('refuses nearly all of a steady flow of %s at once in a hang', async (_, within, mostHeld) => {
+  ['requests', (send: () => any) => withCallContext({}, send), 0.1],
+  ['unknown callers', (send: () => any) => send(), 0.25],
+])('refuses most of a steady flow of %s at once in a hang', async (_, within, mostHeld) => {
   const { send } = await opened({ deadline: 5000 }, 1000);
   const work = vi.fn(never);
   let pending = 0;

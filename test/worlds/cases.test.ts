@@ -205,6 +205,13 @@ describe('a cut', () => {
     expect(harmOf(await scoreOf(worldOf(seed)))).toBeLessThan(0.01);
   });
 
+  it('keeps fan-outs that a queue cannot clear from burying the server', async () => {
+    const capacity = { kind: 'queue', workers: 10 } as const;
+    const score = await scoreOf(world([method(1000, 50, steady(20), fanOut(1000, 5000, 2000))], { capacity }));
+    expect(score.lostBare).toBeGreaterThan(0.95);
+    expect(score.lost).toBeLessThan(0.85);
+  });
+
   it('lasts until it is found in vain, where latency has risen seventyfold', async () => {
     expect(harmOf(await scoreOf(worldOf(110_860)))).toBeLessThan(0.03);
   });
@@ -233,6 +240,10 @@ describe('retries', () => {
   it('that are withheld do not let a loop run through its list on quick 429s', async () => {
     expect(harmOf(await scoreOf(worldOf(147_098)))).toBeLessThan(-0.2);
   });
+});
+
+it('keeps pacing a slow loop while the calls of a quick method are refused too', async () => {
+  expect(harmOf(await scoreOf(worldOf(161_585)))).toBeLessThan(0.02);
 });
 
 describe('the end of an outage', () => {

@@ -1,5 +1,6 @@
 import type {
   EnclosingRun,
+  MethodDeclaration,
   PolicyAttempt,
   PolicyExecution,
   PolicyFailure,
@@ -21,7 +22,10 @@ type IsFailure = BreakerSettings['isFailure'];
 /** The verdict on the last call to the same dependency that was nested in an attempt. */
 const nestedVerdicts = new WeakMap<PolicyAttempt, Verdict>();
 
-export function breakerStage({ isFailure }: BreakerSettings): PolicyStage<Circuit> {
+export function breakerStage(
+  { isFailure }: BreakerSettings,
+  { idempotent = false }: MethodDeclaration,
+): PolicyStage<Circuit> {
   return {
     traits: { countsFailures: true },
 
@@ -33,7 +37,7 @@ export function breakerStage({ isFailure }: BreakerSettings): PolicyStage<Circui
       if (outer?.watcher.isProbe) return void call.proceed();
       const permit = breaker.admit(call.method);
       if (permit) call.proceed(new Trial(breaker, call.method, permit, outer, isFailure));
-      else reconsider(breaker, call, (late) => new Trial(breaker, call.method, late, outer, isFailure));
+      else reconsider(call, idempotent, (late) => new Trial(breaker, call.method, late, outer, isFailure));
     },
 
     wouldRefuse({ state, attempt }, delayMs): string | undefined {
@@ -47,18 +51,29 @@ export function breakerStage({ isFailure }: BreakerSettings): PolicyStage<Circui
 }
 
 /** For a call that was not admitted. Calls that come together would all be lost for an outage that may be over. */
-function reconsider(breaker: Breaker, call: PolicyExecution<Circuit>, trialOf: (permit: Permit) => Trial): void {
+function reconsider(call: PolicyExecution<Circuit>, isIdempotent: boolean, trialOf: (permit: Permit) => Trial): void {
+  const breaker = call.state.deciding;
   const use = (permit?: Permit): void => {
     if (permit) call.proceed(trialOf(permit));
     else call.fail(refuse(call.state.deciding, call));
   };
-  if (!breaker.isGuessing || call.runtime.shuttingDown || call.canGoElsewhere) return use();
-  const probe = breaker.probeOfSurge;
-  const ms = probe ? followingMs(probe.startedAt, call) : 0;
-  if (ms <= 0) return use(breaker.admitForSurge());
-  const decide = (hasNews: boolean): void =>
-    use(hasNews && !call.state.deciding.forced ? breaker.admitAgain() : undefined);
-  new Follower(call, decide).join(breaker.followers, ms);
+  const follows = (decide: (hasNews: boolean) => void): boolean => {
+    const probe = breaker.probeOfSurge;
+    const ms = probe ? followingMs(probe, call, isIdempotent) : 0;
+    if (probe && ms > 0) new Follower(call, probe, decide).join(breaker.followers, ms);
+    return ms > 0;
+  };
+  const isClosed = (): boolean => call.state.deciding.state === 'closed';
+  const decideAtLast = (): void => use(isClosed() ? breaker.admit() : undefined);
+  // A probe may end with no verdict, as when its caller leaves. One follower takes its place, but only once, or a
+  // dependency that gives each a 429 would get them all.
+  const decide = (hasNews: boolean): void => {
+    if (!hasNews || call.state.deciding.forced || breaker.state !== 'half-open') return decideAtLast();
+    const permit = breaker.admitAgain();
+    if (permit || !follows(decideAtLast)) use(permit);
+  };
+  if (!breaker.isGuessing || call.runtime.shuttingDown || call.canGoElsewhere) use();
+  else if (!follows(decide)) use(breaker.admitForSurge());
 }
 
 /** For a method with no `@CircuitBreaker`. An operator who opens its dependency's circuit means it too. */

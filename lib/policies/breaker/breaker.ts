@@ -3,7 +3,7 @@ import { OutcomeWindow, type Tally } from '../../support/outcome-window.js';
 import type { Clock } from '../../support/clock.js';
 import type { CircuitState } from './breaker.events.js';
 import type { BreakerSettings } from './breaker.options.js';
-import type { Follower } from './follower.js';
+import type { Follower, Leader } from './follower.js';
 import { FailureRun, isOverThreshold, MethodRuns } from './opening.js';
 import { type CircuitOpening, Reason } from './reason.js';
 import { Surge } from './surge.js';
@@ -137,7 +137,7 @@ export class Breaker {
   }
 
   /** The running probe that the latest call came together with. */
-  get probeOfSurge(): Probe | undefined {
+  get probeOfSurge(): Leader | undefined {
     return this.surge.hasProbe ? this.probe : undefined;
   }
 
@@ -175,10 +175,10 @@ export class Breaker {
     return current.name !== 'closed' && surge.needsProbe ? this.admitProbe(current.outage) : undefined;
   }
 
-  /** There is no probe to wait for any more. */
-  wakeFollowers(count = Infinity): void {
-    this.probe = undefined;
-    for (let woken = 0; woken < count && this.followers.first; woken++) this.followers.first.onNews();
+  /** Those of one probe, or else all. */
+  wakeFollowers(leader?: Leader): void {
+    if (!leader || leader === this.probe) this.probe = undefined;
+    for (const follower of this.followers.toArray()) if (!leader || follower.leader === leader) follower.onNews();
   }
 
   /** Whether the circuit is still as it was when it gave the permit. */
@@ -285,8 +285,7 @@ export class Breaker {
   private recordProbe(probe: Probe, verdict: Verdict, now: number, failure: PolicyFailure | 'slow'): void {
     const { halfOpen } = probe;
     halfOpen.running.delete(probe);
-    // One with no verdict, as when its caller has left, hands over to one of its followers.
-    if (probe === this.probe) this.wakeFollowers(verdict === 'neutral' ? 1 : Infinity);
+    this.wakeFollowers(probe);
 
     if (verdict === 'failure' && this.honours(probe)) {
       this.totals.failedProbes++;

@@ -5,13 +5,19 @@ const SHARE_OF_SPARE_TIME = 1 / 2;
 /** The same where they have no deadline. */
 const WITHOUT_DEADLINE_MS = 250;
 
-/** How much longer a call should wait for the verdict of a probe that started then. */
-export function followingMs(probeStartedAt: number, call: PolicyExecution<unknown>): number {
+export interface Leader {
+  readonly startedAt: number;
+}
+
+/** How much longer a call should wait for a probe's verdict. */
+export function followingMs(probe: Leader, call: PolicyExecution<unknown>, isIdempotent: boolean): number {
   const { latency, remainingMs } = call;
   const affordableMs =
     remainingMs < Infinity ? SHARE_OF_SPARE_TIME * latency.spareMs(remainingMs) : WITHOUT_DEADLINE_MS;
-  const dueInMs = probeStartedAt + Math.max(latency.longMs, affordableMs) - call.now();
-  return Math.floor(Math.min(dueInMs, remainingMs - latency.quickMs - 1));
+  const dueInMs = probe.startedAt + Math.max(latency.longMs, affordableMs) - call.now();
+  // A write that is sent too late may be done and yet time out, which is worse than a refusal.
+  const neededMs = isIdempotent ? latency.quickMs : latency.longMs;
+  return Math.floor(Math.min(dueInMs, remainingMs - neededMs - 1));
 }
 
 /** A call that came together with a probe, and awaits its verdict. */
@@ -19,6 +25,7 @@ export class Follower extends QueuedCall<unknown> {
   /** `hasNews` is false if its time ran out first. */
   constructor(
     call: PolicyExecution<unknown>,
+    readonly leader: Leader,
     private readonly decide: (hasNews: boolean) => void,
   ) {
     super(call);

@@ -2,6 +2,10 @@
 const PACE = 2;
 /** Steady traffic seldom does that for so many calls, and a loop has been slowed down by then. */
 const BEYOND_CHANCE = 12;
+/** A probe's own code runs before the next call of its fan-out can start. */
+const HEAD_START_MS = 10;
+/** A pace that lasts for longer is the new mean, or traffic that has risen for good would never be refused at once. */
+const LONGEST_MS = 1000;
 
 /** The calls that have found a circuit not closed, and the latest of them that came together, as in a fan-out or a burst. */
 export class Surge {
@@ -14,7 +18,12 @@ export class Surge {
   /** Its length when one of its calls was last made a probe. */
   private probedAt = 0;
 
-  constructor(private readonly openedAt: number) {}
+  /** The calls that the mean pace is taken from. */
+  private mean: { readonly since: number; calls: number };
+
+  constructor(openedAt: number) {
+    this.mean = { since: openedAt, calls: 0 };
+  }
 
   get hasProbe(): boolean {
     return this.probedAt > 0;
@@ -27,12 +36,17 @@ export class Surge {
   }
 
   noteCall(now: number): void {
-    const keepsUp = this.length * (now - this.openedAt) > PACE * this.calls * (now - this.since);
+    if (this.length > BEYOND_CHANCE && now - this.since > LONGEST_MS)
+      this.mean = { since: this.since, calls: this.length };
+    const { mean } = this;
+    const tookMs = Math.max(0, now - this.since - HEAD_START_MS);
+    const keepsUp = this.length * (now - mean.since) > PACE * mean.calls * tookMs;
     if (!keepsUp) {
       this.length = this.probedAt = 0;
       this.since = now;
     }
     this.calls++;
+    mean.calls++;
     this.length++;
   }
 

@@ -39,7 +39,8 @@ export function fallbackStage({ when, handler }: FallbackSettings): PolicyStage 
   }
 
   const watcher: PolicyWatcher = {
-    canGoElsewhere: () => true,
+    // Its own choice of errors may leave a refusal out.
+    canGoElsewhere: () => !when,
 
     onFailure(failure, run): PolicyFailure {
       const { owner: call } = run;

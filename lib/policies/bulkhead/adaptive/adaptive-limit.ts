@@ -19,7 +19,7 @@ const CROWDED = 1 / 4;
 const SILENT_RUN = 16;
 /** A cut lapses when it has not been needed for this many attempts' time, or as long as a quiet replica is idle. */
 const CUT_LASTS = { spans: 4, leastMs: 6000 };
-/** A cut says nothing of a fan-out that is this many times the demand that it has been steering. */
+/** A cut says nothing of a fan-out that is this many times the demand that it was made under. */
 const OTHER_TRAFFIC = 8;
 /** An attempt's delay is put down to this process if a turn of its event loop takes this share of it. */
 const OWN_LAG = 0.1;
@@ -42,9 +42,11 @@ export class AdaptiveLimit implements Limit {
   private readonly run = new SlowRun();
   private readonly lag: LoopLag;
   private cut: Cut | undefined = undefined;
-  private beforeCut = { room: 0, wasCalm: true };
+  private beforeCut = { room: 0, demand: 0, wasCalm: true };
   /** The demand when the cut was made, or at the latest answer under it. */
   private knownDemand = 0;
+  /** The most calls in flight with which one has been answered, since a fan-out was last given that many. */
+  private mostAnswered = 0;
   private cutLapsesAt = 0;
   private undoneAt = -Infinity;
 
@@ -71,8 +73,9 @@ export class AdaptiveLimit implements Limit {
   }
 
   noteDemand(demand: number, now: number): void {
-    const isOtherTraffic = demand > OTHER_TRAFFIC * this.knownDemand + STARTING_LIMIT;
-    if (this.cut && (now >= this.cutLapsesAt || isOtherTraffic)) this.endCut(now);
+    const isFarAbove = (known: number): boolean => demand > OTHER_TRAFFIC * known + STARTING_LIMIT;
+    if (this.cut && (now >= this.cutLapsesAt || isFarAbove(this.beforeCut.demand))) this.endCut(now);
+    if (this.cut && isFarAbove(this.knownDemand)) this.makeRoomForFanOut();
     if (!this.cut && Math.min(demand, this.room) > this.slots)
       this.moveTo(Math.min(this.room, HEADROOM * demand), 'demand');
   }
@@ -82,6 +85,7 @@ export class AdaptiveLimit implements Limit {
     if (ending === 'failed') return;
     const now = sample.startedAt + ms;
     if (this.cut && now >= this.cutLapsesAt) this.endCut(now);
+    if (ending === 'answered') this.mostAnswered = Math.max(this.mostAnswered, sample.inFlight);
     if (ending === 'answered')
       baseline.noteAnswer(sample, this.cut !== undefined || sample.inFlight > CROWDED * this.room);
     const slowMs = baseline.slowMs(sample.allowedMs);
@@ -96,6 +100,13 @@ export class AdaptiveLimit implements Limit {
     else if (isFast) this.onFast(sample, baseline, slowMs, now);
     else this.onSlow(sample, baseline, usage, now);
     this.restsUntil = this.slots < 1 ? now + Math.min(ms * (1 / this.slots - 1), LONGEST_REST_MS) : 0;
+  }
+
+  /** The few calls between two fan-outs have steered the cut, and show nothing of how much of one can be served. */
+  private makeRoomForFanOut(): void {
+    this.moveTo(Math.max(this.slots, this.mostAnswered), 'demand');
+    this.restsUntil = this.mostAnswered = 0;
+    this.knownDemand = Infinity;
   }
 
   private onFast(sample: Sample, baseline: Baseline, slowMs: number, now: number): void {
@@ -117,7 +128,7 @@ export class AdaptiveLimit implements Limit {
       return baseline.tolerate(sign.round.meanMs);
     }
     const lastsMs = cutLastsMs(baseline, sample);
-    this.beforeCut = { room: this.room, wasCalm: now - this.undoneAt > 2 * lastsMs };
+    this.beforeCut = { room: this.room, demand: usage.demand, wasCalm: now - this.undoneAt > 2 * lastsMs };
     this.knownDemand = usage.demand;
     this.cutLapsesAt = now + lastsMs;
     baseline.stopTolerating();
