@@ -261,14 +261,14 @@ describe('a healthy method beside another', () => {
     expect(results.filter(({ state }) => state !== 'resolved')).toEqual([]);
   });
 
-  /** One long call makes its method look hung just as a burst of it comes. */
-  async function burstBesideLongCall(work: () => unknown) {
+  /** Five long calls make their method look hung just as a burst of it comes. */
+  async function burstBesideLongCalls(work: () => unknown) {
     const built = await adaptive();
-    track(built.call(never));
+    times(5, () => track(built.call(never)));
     await advance(3000);
     await built.registry.execute('dep', async () => 'ok', { operation: 'ping', bulkhead: true });
     const burst = times(100, () => track(built.call(work)));
-    expect(built.bulkhead).toMatchObject({ active: 25, queued: 76 });
+    expect(built.bulkhead).toMatchObject({ active: 25, queued: 80 });
     return { ...built, burst };
   }
 
@@ -276,22 +276,22 @@ describe('a healthy method beside another', () => {
     ['answers', taking(50), 'resolved'],
     ['fails', () => sleep(50).then(() => Promise.reject(refused())), 'ECONNREFUSED'],
   ])('runs the calls that were held back once it %s', async (_, work, ending) => {
-    const { burst, bulkhead } = await burstBesideLongCall(work);
+    const { burst, bulkhead } = await burstBesideLongCalls(work);
     await advance(500);
     expect(burst.map(({ state, error }) => error?.code ?? state)).toEqual(times(100, () => ending));
-    expect(bulkhead).toMatchObject({ active: 1, queued: 0 });
+    expect(bulkhead).toMatchObject({ active: 5, queued: 0 });
   });
 
   it('refuses the calls that were held back when their wait is over', async () => {
-    const { burst, bulkhead } = await burstBesideLongCall(never);
+    const { burst, bulkhead } = await burstBesideLongCalls(never);
     await advance(5000);
-    expect([failed(burst), bulkhead.active, bulkhead.queued]).toEqual([76, 25, 0]);
+    expect([failed(burst), bulkhead.active, bulkhead.queued]).toEqual([80, 25, 0]);
   });
 
   it('holds no calls back once the limit is fixed', async () => {
-    const { registry, bulkhead } = await burstBesideLongCall(never);
+    const { registry, bulkhead } = await burstBesideLongCalls(never);
     registry.configure('dep', { bulkhead: { limit: 200 } });
-    expect(bulkhead).toMatchObject({ active: 101, queued: 0 });
+    expect(bulkhead).toMatchObject({ active: 105, queued: 0 });
   });
 
   it('that is slow may queue for as long as its own latency allows', async () => {

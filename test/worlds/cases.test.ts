@@ -218,6 +218,10 @@ describe('a cut', () => {
 });
 
 describe('a call that needs most of its deadline', () => {
+  it('is not taken for a hang by the fan-out that comes while it is overdue', async () => {
+    expect(harmOf(await scoreOf(worldOf(170_392)))).toBeLessThan(0.005);
+  });
+
   it('spends no quota on a retry that could not finish', async () => {
     const capacity = {
       kind: 'quota',

@@ -11,6 +11,9 @@ const LEAST_SILENCE_MS = 50;
 /** The silence that is suspect in a method that has never been answered. */
 const FIRST_SILENCE_MS = 1000;
 
+/** Fewer calls that are overdue together may be the slowest of a method that is well. */
+const FEWEST_SILENT = 5;
+
 /** One method's part in a bulkhead. The methods of a dependency may differ widely in latency and in health. */
 export class MethodLoad {
   readonly baseline = new Baseline();
@@ -32,7 +35,7 @@ export class MethodLoad {
   }
 
   enter(now: number): void {
-    if (this.active++ === 0) this.silentSince = now;
+    if (this.active++ < FEWEST_SILENT) this.silentSince = now;
   }
 
   leave(): void {
