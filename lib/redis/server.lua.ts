@@ -46,7 +46,8 @@ end
 local function countReplicas(info)
   local online, onTime = 0, 0
   local isLarge = tonumber(string.match(info, 'master_repl_offset:(%d+)')) > ${LOADING_OFFSET}
-  for offset, lag in string.gmatch(info, 'state=online,offset=(%d+),lag=(%d+)') do
+  -- Redis takes the lag from two clocks, so it is -1 for a moment in each second.
+  for offset, lag in string.gmatch(info, 'state=online,offset=(%d+),lag=(%-?%d+)') do
     if offset ~= '0' or not isLarge then
       online = online + 1
       if tonumber(lag) < ${LATE_SECONDS} then onTime = onTime + 1 end

@@ -1,5 +1,6 @@
 import { RedisStore } from 'nestjs-breakwater/redis';
 import { describe, expect, it, vi } from 'vitest';
+import { SERVER } from '../../lib/redis/server.lua.js';
 import { afterTest } from '../support/cleanup.js';
 import { ourLogs } from '../support/logs.js';
 import {
@@ -148,6 +149,12 @@ describe.runIf(hasRedis)('a claim on a Redis with a replica', () => {
     expect(await post(url)).toMatchObject(UNAVAILABLE);
     expect((await post(url, { key: 'early' })).replayed).toBe(true);
     await until(async () => expect((await post(url)).status).toBe(201));
+  });
+
+  it.each([-1, 0, 10])('counts the replica when its lag is given as %i', async (lag) => {
+    const client = (await startReplicated(1)).primary.connect();
+    const info = (await client.info('replication')).replace(/lag=\S+/, `lag=${lag}`);
+    expect(await client.eval(`${SERVER}\nreturn countReplicas(ARGV[1])`, 0, info)).toBe(1);
   });
 
   it('names waitForReplicas if the server refuses WAIT', async () => {
