@@ -278,6 +278,48 @@ describe('an outage that is most of a caller’s life', () => {
   });
 });
 
+describe('a rate limit with no numbers, whose calls have no time to wait', () => {
+  const quota = { kind: 'quota', limit: 100, windowMs: 1000, says: 'nothing' } as const;
+  const policies = ['rateLimit'] as const;
+
+  it.each([1, 10, 40])('ends the debt that a burst left at a quota, from %d replicas', async (replicas) => {
+    const capacity = { ...quota, limit: 1000, windowMs: 10_000, window: 'bucket', countsRefused: true } as const;
+    const methods = [method(100, 20, steady(90), fanOut(2000, 10_000))];
+    const score = await scoreOf(world(methods, { policies, capacity, replicas }));
+    expect(score.atEnd.lostBare).toBe(1);
+    expect(score.atEnd.lost).toBeLessThan(0.05);
+  });
+
+  it.each(['fixed', 'sliding', 'bucket'] as const)('uses all of a %s quota that ignores refusals', async (window) => {
+    for (const replicas of [1, 40]) {
+      const capacity = { ...quota, limit: 500, windowMs: 10_000, window, countsRefused: false } as const;
+      const score = await scoreOf(world([method(100, 20, steady(120))], { policies, capacity, replicas }));
+      expect(score.lostBare).toBeGreaterThan(0.4);
+      expect(harmOf(score)).toBeLessThan(0.02);
+    }
+  });
+
+  it('sends the whole of a fan-out that comes long after its quota was spent', async () => {
+    const capacity = { ...quota, windowMs: 60_000, window: 'fixed', countsRefused: false } as const;
+    const spends = { kind: 'bursts', perSecond: 50, forMs: 10_000, everyMs: 1e9 } as const;
+    const methods = [method(100, 20, spends, fanOut(50, 61_000))];
+    const { endings } = await play(world(methods, { policies, capacity, durationMs: 62_000 }));
+    expect(endings).toContain('RATE_LIMITED');
+    expect(endings.slice(-50)).toEqual(Array(50).fill('ok'));
+  });
+
+  it.each(['nothing', 'retry-after', 'headers'] as const)(
+    'keeps a loop from using up its list on the 429s of a server that says %s',
+    async (says) => {
+      const capacity = { ...quota, window: 'fixed', countsRefused: false, says } as const;
+      const methods = [method(100, 80, { kind: 'loop', items: 3000, workers: 10 })];
+      const score = await scoreOf(world(methods, { policies, capacity }));
+      expect(score.lostBare).toBeGreaterThan(0.8);
+      expect(score.lost).toBeLessThan(0.35);
+    },
+  );
+});
+
 describe('quiet replicas', () => {
   it('add few retries to the load on a dead dependency', async () => {
     const faults = [{ kind: 'dead', fromMs: 0, toMs: 60_000 }] as const;

@@ -106,13 +106,14 @@ export class Limiter implements TimerTarget {
     return Math.max(0, Math.max(this.pausedUntil - now, this.learned.statedMs(cost, now)) - STATED_STEP_MS);
   }
 
-  /** Lets a waiter that cannot wait for its turn go out of turn. Gives the time until it can, if that is not now. */
+  /** Sends or refuses a waiter that cannot wait for its turn. Gives the time until it can go, if it must wait on. */
   hurry(waiter: Applicant, now: number): number {
     const waitMs = this.certainMs(waiter.cost, now);
     if (waitMs > 0) return waitMs;
-    const permit = this.grant(waiter.cost, now, true);
+    const permit = this.learned.lockout.keepsBack(now) ? undefined : this.grant(waiter.cost, now, true);
     this.withdraw(waiter);
-    waiter.onPermit(permit);
+    if (permit) waiter.onPermit(permit);
+    else waiter.onRefusal(this.forecastMs(waiter.cost, now, waiter.rank));
     return 0;
   }
 

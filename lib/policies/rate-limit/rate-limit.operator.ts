@@ -123,6 +123,8 @@ class PermitHolder implements PolicyWatcher {
 
   onFailure(failure: PolicyFailure, run: PolicyRun): PolicyFailure {
     this.onEnd(failure, run);
+    // The server has made the refusal that was in doubt here.
+    if (this.permit.isHurried && failure.outcome.kind === 'busy') return failure.with({ paced: true });
     if (failure !== LAPSED) return failure;
     run.takeOver();
     const { passage, permit } = this;
