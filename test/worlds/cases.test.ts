@@ -321,6 +321,21 @@ describe('a rate limit with no numbers, whose calls have no time to wait', () =>
 });
 
 describe('quiet replicas', () => {
+  it('that make a call a minute keep up no storm of retries at a quota that counts them', async () => {
+    const capacity = {
+      kind: 'quota',
+      limit: 50,
+      windowMs: 60_000,
+      window: 'sliding',
+      countsRefused: true,
+      says: 'nothing',
+    } as const;
+    const methods = [method(60_000, 4000, steady(0.7))];
+    const score = await scoreOf(world(methods, { capacity, replicas: 40, durationMs: 7_200_000 }));
+    expect(score.load).toBeLessThan(1.1);
+    expect(harmOf(score)).toBeLessThan(0.1);
+  });
+
   it('add few retries to the load on a dead dependency', async () => {
     const faults = [{ kind: 'dead', fromMs: 0, toMs: 60_000 }] as const;
     const { load } = await scoreOf(world([method(2000, 20, steady(15))], { replicas: 40, faults }));

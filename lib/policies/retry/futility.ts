@@ -7,8 +7,8 @@ import { OverloadRun } from './overload-run.js';
  * since each of many quiet replicas must find out for itself. Near capacity, one that fails costs more than one call.
  */
 const SCORE = { pauses: 0.5, most: 8, perSaved: 0.5, forgivenPerSuccess: 1 / 20 };
-/** With no overload for this long, it is forgotten. */
-const MEMORY_MS = 120_000;
+/** With no overload for this long, it is forgotten. Quiet replicas of a slow method would forget it between two calls. */
+const MEMORY = { deadlines: 30, leastMs: 120_000, mostMs: 1_800_000 };
 /** One retry is made after this many have been withheld. That grows each time, so a long pause adds next to no load. */
 const FIRST_TRIAL = 4;
 const TRIAL_GROWTH = 4;
@@ -24,7 +24,7 @@ export class Futility {
   private run = new OverloadRun();
 
   private score = 0;
-  private overloadAt = 0;
+  private forgetsAt = 0;
   private withheld = 0;
   private nextTrial = FIRST_TRIAL;
   private isOnTrial = false;
@@ -41,7 +41,8 @@ export class Futility {
     if (!isOverload(failure, run)) return;
     const now = run.owner.now();
     this.age(now);
-    this.overloadAt = now;
+    const memoryMs = clamp(MEMORY.deadlines * (run.owner.limitMs ?? 0), MEMORY.leastMs, MEMORY.mostMs);
+    this.forgetsAt = Math.max(this.forgetsAt, now + memoryMs);
     if (failure.outcome.expired) this.run.noteTimeout((run.attempt as PolicyAttempt).startedAt, now);
     else this.run.noteBusy(now);
     this.wantsStandIn ||= this.score >= SCORE.pauses;
@@ -93,7 +94,7 @@ export class Futility {
   }
 
   private age(now: number): void {
-    if (now - this.overloadAt >= MEMORY_MS) this.forget();
+    if (now >= this.forgetsAt) this.forget();
   }
 
   private forget(): void {
