@@ -11,11 +11,12 @@ import type {
 } from '../../core/contract.js';
 import { askWhether } from '../../support/user-callback.js';
 import { CircuitOpenError } from './breaker.error.js';
-import type { Breaker, Permit } from './breaker.js';
+import type { Breaker } from './breaker.js';
 import type { BreakerSettings } from './breaker.options.js';
 import type { Circuit } from './circuit.js';
 import { Follower, followingMs } from './follower.js';
 import type { Reason } from './reason.js';
+import type { Permit } from './states.js';
 
 type IsFailure = BreakerSettings['isFailure'];
 

@@ -6,55 +6,14 @@ import type { BreakerSettings } from './breaker.options.js';
 import type { Follower, Leader } from './follower.js';
 import { FailureRun, isOverThreshold, MethodRuns } from './opening.js';
 import { type CircuitOpening, Reason } from './reason.js';
+import { closed, type HalfOpen, halfOpenAfter, type Permit, type Probe, type State } from './states.js';
 import { Surge } from './surge.js';
 import { afterFailedProbe, hasNoNumbers, type Outage, probePatienceMs, type Traffic, waitMs } from './waiting.js';
-
-interface Closed {
-  readonly name: 'closed';
-  /** Attempts that were admitted and have no verdict yet. */
-  pending: number;
-}
-
-interface Open {
-  readonly name: 'open';
-  /** `Infinity` when forced open. */
-  readonly until: number;
-  readonly outage: Outage;
-}
-
-interface HalfOpen {
-  readonly name: 'half-open';
-  readonly outage: Outage;
-  readonly running: Set<Probe>;
-  successes: number;
-  /** Every call is a probe, since the failures are too old to refuse it for. */
-  isStale: boolean;
-}
-
-interface Probe {
-  readonly name: 'probe';
-  readonly halfOpen: HalfOpen;
-  readonly startedAt: number;
-}
-
-type State = Closed | Open | HalfOpen;
-
-/** Permission for one attempt. It holds the state that gave it, so that a result from before a change is ignored. */
-export type Permit = Closed | Probe;
 
 /** Counts that only grow. `asked` is the calls that found the circuit not closed. */
 export type Totals = Record<'calls' | 'failures' | 'asked' | 'failedProbes', number>;
 
 const OPEN_JITTER = 0.1;
-
-const closed = (): Closed => ({ name: 'closed', pending: 0 });
-const halfOpenAfter = (outage: Outage): HalfOpen => ({
-  name: 'half-open',
-  outage,
-  running: new Set(),
-  successes: 0,
-  isStale: false,
-});
 
 /** A circuit breaker. Its state is worked out from the clock when read, so an idle one has no timer. */
 export class Breaker {
