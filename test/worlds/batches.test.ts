@@ -40,6 +40,20 @@ describe('a waiting batch', () => {
   });
 });
 
+describe('a call that is kept back in a run of 429s', () => {
+  it('is told to come back in a second, however long the run', async () => {
+    const { call } = await subject('promise', { deadline: 500, rateLimit: true });
+    const errors = [];
+    while (errors.length < 40) {
+      errors.push((await settle(call(() => sleep(1).then(() => Promise.reject(httpError(429)))))).error);
+      await advance(200);
+    }
+    const waits = errors.filter(({ code }) => code === 'RATE_LIMITED').map(({ retryAfterMs }) => retryAfterMs);
+    expect(new Set(waits)).toEqual(new Set([1000]));
+    expect(waits.length).toBeLessThan(20);
+  });
+});
+
 describe('calls with no deadline', () => {
   it.each([0.02, 0.05])('keep their pace while %d of them get a 429 at random', async (share) => {
     const { call } = await subject('promise', { rateLimit: true });

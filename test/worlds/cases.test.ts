@@ -299,6 +299,19 @@ describe('a rate limit with no numbers, whose calls have no time to wait', () =>
     }
   });
 
+  it('serves a method beside one that gets nothing but 429s', async () => {
+    const methods = [method(500, 20, steady(10)), method(500, 20, fanOut(1, 2000, 2000))];
+    const faults = [{ kind: 'stray-429s', share: 1, fromMs: 0, toMs: 60_000, method: 0 }] as const;
+    const { requests, endings } = await play(world(methods, { policies, faults }));
+    expect(endings.filter((_, index) => requests[index]!.method === 1)).toEqual(Array(29).fill('ok'));
+  });
+
+  it.each([0.5, 0.7, 0.8, 0.9])('loses no more when %d of the calls get a 429 at random', async (share) => {
+    const faults = [{ kind: 'stray-429s', share, fromMs: 0, toMs: 600_000 }] as const;
+    const score = await scoreOf(world([method(500, 20, steady(2))], { policies, faults, durationMs: 600_000 }));
+    expect(harmOf(score)).toBeLessThan(0.01);
+  });
+
   it('sends the whole of a fan-out that comes long after its quota was spent', async () => {
     const capacity = { ...quota, windowMs: 60_000, window: 'fixed', countsRefused: false } as const;
     const spends = { kind: 'bursts', perSecond: 50, forMs: 10_000, everyMs: 1e9 } as const;

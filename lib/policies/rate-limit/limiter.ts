@@ -107,13 +107,14 @@ export class Limiter implements TimerTarget {
   }
 
   /** Sends or refuses a waiter that cannot wait for its turn. Gives the time until it can go, if it must wait on. */
-  hurry(waiter: Applicant, now: number): number {
+  hurry(waiter: Applicant, method: string, now: number): number {
     const waitMs = this.certainMs(waiter.cost, now);
     if (waitMs > 0) return waitMs;
-    const permit = this.learned.lockout.keepsBack(now) ? undefined : this.grant(waiter.cost, now, true);
+    const permit = this.learned.lockouts.keepsBack(method, now) ? undefined : this.grant(waiter.cost, now, true);
     this.withdraw(waiter);
     if (permit) waiter.onPermit(permit);
-    else waiter.onRefusal(this.forecastMs(waiter.cost, now, waiter.rank));
+    // Its turn may be far off, but the next call may go out of turn.
+    else waiter.onRefusal(STATED_STEP_MS);
     return 0;
   }
 

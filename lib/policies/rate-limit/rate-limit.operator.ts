@@ -142,6 +142,8 @@ class PermitHolder implements PolicyWatcher {
     if (attempt && (feedback.verdict === 'accepted' || failure?.outcome.expired))
       latency?.note(attempt.resultAt - attempt.startedAt);
     if (attempt && failure?.outcome.kind === 'cancelled') call.keep({ ...accountOf(call), paidFor: attempt.number });
+    if (attempt && latency)
+      limiter.learned.lockouts.hear(call.method, this.permit, feedback.verdict === 'throttled', nowOf(call));
     limiter.finish(this.permit, feedback);
   }
 }
@@ -217,7 +219,7 @@ class QueuedAttempt extends QueuedCall<RateLimitState> implements Applicant {
       const patienceMs = isInformed ? latency.spareMs(this.remainingMs) : latency.patienceMs(this.remainingMs);
       const leftMs = Math.floor(this.since + patienceMs - now);
       this.isInHurry ||= leftMs <= turnInMs;
-      sleepMs = this.isInHurry ? limiter.hurry(this, now) : leftMs;
+      sleepMs = this.isInHurry ? limiter.hurry(this, this.call.method, now) : leftMs;
     }
     if (this.isQueued) this.waitFor(Math.max(0, Math.ceil(Math.min(sleepMs, waitsUntil - now))));
   }

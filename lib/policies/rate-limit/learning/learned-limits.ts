@@ -1,6 +1,6 @@
 import type { Permit } from '../permit.js';
 import { type Feedback, MAX_PAUSE_MS } from './feedback.js';
-import { Lockout } from './lockout.js';
+import { Lockouts } from './lockouts.js';
 import { Pace } from './pace.js';
 import { MAX_QUOTAS, type QuotaReport } from './quota-headers.js';
 import { probeDelayMs, ServerQuota } from './server-quota.js';
@@ -8,7 +8,7 @@ import { SlowStart } from './slow-start.js';
 
 /** What the server has shown of its limits: the quotas in its headers, or else the rate at which it sends 429s. */
 export class LearnedLimits {
-  readonly lockout = new Lockout();
+  readonly lockouts = new Lockouts();
 
   /** Attempts that have a permit and no answer. The server's reports do not count them yet. */
   private readonly unanswered = new Set<Permit>();
@@ -99,8 +99,6 @@ export class LearnedLimits {
     const accepted = verdict === 'accepted';
     const retryAfterMs = asked ? Math.min(asked, MAX_PAUSE_MS) : undefined;
     if (accepted) this.slowStart.noteLetIn(permit, now);
-    if (verdict === 'throttled') this.lockout.noteThrottled(permit, now);
-    else this.lockout.end();
     this.giveBack(permit);
     if (quotas.length > 0 && permit.startedAt >= this.writtenOffAt) this.writtenOffAt = -Infinity;
     this.slowStart.age(now);
@@ -142,7 +140,7 @@ export class LearnedLimits {
 
   private forgetPace(): void {
     this.pace = new Pace();
-    this.lockout.end();
+    this.lockouts.clear();
     this.slowStart.restart();
   }
 
