@@ -333,6 +333,30 @@ describe('a rate limit with no numbers, whose calls have no time to wait', () =>
   );
 });
 
+describe.each(['fixed', 'sliding', 'bucket'] as const)(
+  'a reported %s quota, whose answers take three windows',
+  (window) => {
+    const capacity = {
+      kind: 'quota',
+      limit: 10,
+      windowMs: 1000,
+      window,
+      countsRefused: false,
+      says: 'headers',
+    } as const;
+    const lostOf = async (calls: Method) =>
+      (await scoreOf(world([calls], { policies: ['rateLimit'], capacity, durationMs: 100_000 }))).lost;
+
+    it('serves steady traffic that needs nearly all of it', async () => {
+      expect(await lostOf(method(15_000, 3000, steady(9.5)))).toBeLessThan(0.02);
+    });
+
+    it('serves a batch that has a quarter more time than the quota needs', async () => {
+      expect(await lostOf(method(125_000, 3000, fanOut(1000, 500)))).toBeLessThan(0.02);
+    });
+  },
+);
+
 describe('quiet replicas', () => {
   it('that make a call a minute keep up no storm of retries at a quota that counts them', async () => {
     const capacity = {

@@ -16,6 +16,8 @@ export interface Lease {
 export class Permit extends Link {
   state: 'held' | 'started' | 'over' = 'held';
   startedAt = 0;
+  /** How many had been granted by then, this one included. */
+  order = 0;
   /** It went ahead of the limits that are not certain. */
   isHurried = false;
   /** The part of the fleet's quota that it came from. */

@@ -15,6 +15,10 @@ export class LearnedLimits {
   private cost = 0;
   /** When some of them were written off, if no later attempt has been answered. */
   private writtenOffAt = -Infinity;
+  private granted = 0;
+  private grantedByLast429 = 0;
+  /** How long the latest answer took, if its window had ended by then. Writing off a younger attempt leaves no doubt. */
+  private slowAnswerMs = 0;
   private readonly quotas = new Map<string, ServerQuota>();
   private pace = new Pace();
   private readonly slowStart = new SlowStart((permit, now) => this.pace.noteAccepted(permit, now));
@@ -82,6 +86,7 @@ export class LearnedLimits {
 
   take(permit: Permit): void {
     this.unanswered.add(permit);
+    permit.order = ++this.granted;
     this.cost += permit.cost;
     // Charging it for a turn that it did not wait for would put every later call in a hurry too.
     if (!permit.isHurried) this.pace.take(permit.grantedAt);
@@ -108,8 +113,16 @@ export class LearnedLimits {
       else if (accepted) this.quotas.delete(name);
     }
     let explained = false;
+    const tookMs = now - permit.startedAt;
+    if (verdict === 'throttled') this.grantedByLast429 = this.granted;
+    const letInSince = this.granted - Math.max(permit.order, this.grantedByLast429);
+    if (quotas.length > 0) this.slowAnswerMs = 0;
     for (const report of quotas) {
       const quota = this.quotaFor(report);
+      if (accepted && quota?.hasOutlived(report, tookMs, letInSince)) {
+        this.slowAnswerMs = tookMs;
+        continue;
+      }
       // Of two times to come back, Retry-After is the one to trust.
       const overruled = retryAfterMs !== undefined && !report.refills && report.remaining === 0;
       quota?.hear(overruled ? { ...report, resetMs: retryAfterMs } : report, permit, accepted, now);
@@ -130,7 +143,7 @@ export class LearnedLimits {
       if (permit.grantedAt > startedBy) return;
       if (permit.state === 'held' || permit.startedAt > startedBy) continue;
       this.discount(permit);
-      this.writtenOffAt = now;
+      if (now - permit.startedAt >= this.slowAnswerMs) this.writtenOffAt = now;
     }
   }
 

@@ -52,6 +52,11 @@ export class ServerQuota {
     return this.refills ? this.remaining + (now - this.heardAt) * this.refillPerMs : this.remaining;
   }
 
+  /** Servers count a request as it arrives. A slow answer is of an earlier window if a whole quota has been let in since. */
+  hasOutlived({ resetMs }: QuotaReport, tookMs: number, letInSince: number): boolean {
+    return this.countsRequests && this.limit > 0 && tookMs > resetMs && letInSince >= this.limit;
+  }
+
   /** Whether it explains why the server turned this attempt away. */
   isShortFor({ cost }: Permit): boolean {
     return this.remaining < (this.countsRequests ? 1 : cost * this.price + this.spare);
