@@ -211,6 +211,21 @@ describe('what a response teaches', () => {
     expect(calls.filter(({ value }) => value === 200)).toHaveLength(20);
   });
 
+  it.each([true, false])(
+    'hears from slow answers that a quota has grown, with its limit stated: %s',
+    async (isStated) => {
+      const { call } = await subject('promise', { rateLimit: { maxWaitMs: '10m' } });
+      const answer = () => {
+        const limit = performance.now() < 8000 ? 3 : 30;
+        const headers = { 'x-ratelimit-remaining': limit - 1, 'x-ratelimit-reset': 1 };
+        return sleep(2500).then(reply(200, isStated ? { ...headers, 'x-ratelimit-limit': limit } : headers));
+      };
+      const calls = times(500, () => track(call(answer)));
+      await advance(60_000);
+      expect(calls.filter(({ state }) => state === 'resolved')).toHaveLength(500);
+    },
+  );
+
   it('stops counting attempts that are never answered', async () => {
     const { call } = await subject('promise', { rateLimit: { maxWaitMs: 0 } });
     await call(reply(200, { RateLimit: 'a;r=2;t=5', 'RateLimit-Policy': 'a;q=2;w=5' }));

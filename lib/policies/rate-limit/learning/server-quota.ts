@@ -53,8 +53,10 @@ export class ServerQuota {
   }
 
   /** Servers count a request as it arrives. A slow answer is of an earlier window if a whole quota has been let in since. */
-  hasOutlived({ resetMs }: QuotaReport, tookMs: number, letInSince: number): boolean {
-    return this.countsRequests && this.limit > 0 && tookMs > resetMs && letInSince >= this.limit;
+  hasOutlived(report: QuotaReport, tookMs: number, letInSince: number): boolean {
+    // A new limit is news however late it comes.
+    if (!this.countsRequests || this.limitBy(report) !== this.limit) return false;
+    return tookMs > report.resetMs && letInSince >= this.limit;
   }
 
   /** Whether it explains why the server turned this attempt away. */
@@ -67,7 +69,7 @@ export class ServerQuota {
     const before = this.level(now);
     // Answers overtake each other, so one that was under way beside the last can only lower the level.
     const isNews = permit.startedAt >= this.heardAt || report.remaining <= before;
-    const limit = Math.max(report.limit ?? Math.max(this.limit, report.remaining + 1), report.remaining, 1);
+    const limit = this.limitBy(report);
     // The gap between the levels of two different quotas is no price.
     const isSameQuota = !isFirst && (report.limit === undefined || limit === this.limit);
     if (isSameQuota && accepted) this.notePrice(isNews ? before - report.remaining : 0, permit.cost);
@@ -108,6 +110,10 @@ export class ServerQuota {
     if (waitMs > 0 || this.saidToRefill || now < this.resetAt || attempts <= this.remaining) return waitMs;
     // In a sliding window, a reset gives back only the oldest request.
     return Math.max(0, this.resetAt + probeDelayMs(attempts - this.remaining) - now);
+  }
+
+  private limitBy({ limit, remaining }: QuotaReport): number {
+    return Math.max(limit ?? Math.max(this.limit, remaining + 1), remaining, 1);
   }
 
   private waitFor(units: number, now: number): number {
