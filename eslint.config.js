@@ -12,6 +12,7 @@ const PURE_MODULES = [
   'policies/bulkhead/bulkhead',
   'policies/rate-limit/(sliding-window|learning/quota-headers)',
   'policies/retry/backoff',
+  'redis/server[.]lua',
   'support/outcome-window',
   'transports/inbound/(request-headers|shedding/overload|shedding/start-rate)',
 ];
