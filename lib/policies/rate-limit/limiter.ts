@@ -175,8 +175,8 @@ export class Limiter implements TimerTarget {
     if (this.justStarted.push(permit) === 1) void Promise.resolve().then(() => this.logStarts());
   }
 
-  /** Ends a permit. One whose attempt never started is free again at once. */
-  finish(permit: Permit, feedback: Feedback): void {
+  /** Ends a permit. One whose attempt never started is free again at once. `method` is for one whose calls may hurry. */
+  finish(permit: Permit, feedback: Feedback, method?: string): void {
     const { state } = permit;
     permit.state = 'over';
     if (state === 'over') return;
@@ -186,6 +186,7 @@ export class Limiter implements TimerTarget {
       return this.admit();
     }
     const now = this.clock.now();
+    if (method !== undefined) this.learned.lockouts.hear(method, permit, feedback.verdict === 'throttled', now);
     const pauseMs = this.learned.hear(permit, feedback, now);
     if (pauseMs > 0) this.pause(pauseMs, now);
     if (this.queue.size === 0) return;

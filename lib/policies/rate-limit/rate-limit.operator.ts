@@ -142,9 +142,7 @@ class PermitHolder implements PolicyWatcher {
     if (attempt && (feedback.verdict === 'accepted' || failure?.outcome.expired))
       latency?.note(attempt.resultAt - attempt.startedAt);
     if (attempt && failure?.outcome.kind === 'cancelled') call.keep({ ...accountOf(call), paidFor: attempt.number });
-    if (attempt && latency)
-      limiter.learned.lockouts.hear(call.method, this.permit, feedback.verdict === 'throttled', nowOf(call));
-    limiter.finish(this.permit, feedback);
+    limiter.finish(this.permit, feedback, latency && call.method);
   }
 }
 
