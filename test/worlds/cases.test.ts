@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { worldOf } from '../../bench/worlds/generate.js';
 import { harmOf, play, scoreOf } from '../../bench/worlds/play.js';
-import type { Arrivals, Method, World } from '../../bench/worlds/world.js';
+import type { Arrivals, Method, Quota, World } from '../../bench/worlds/world.js';
 
 const USUAL = ['retry', 'breaker', 'bulkhead'] as const;
 const ALL = [...USUAL, 'rateLimit'] as const;
@@ -19,6 +19,15 @@ const method = (ms: number, latencyMs: number, ...arrivals: Arrivals[]): Method 
   sigma: 0.1,
   arrivals,
 });
+const quota = (limit: number, windowMs: number, window: Quota['window'], rest: Partial<Quota> = {}): Quota => ({
+  kind: 'quota',
+  limit,
+  windowMs,
+  window,
+  countsRefused: false,
+  says: 'nothing',
+  ...rest,
+});
 
 const world = (methods: Method[], rest: Partial<World> = {}): World => ({
   name: 'case',
@@ -35,14 +44,7 @@ describe.each([[USUAL], [ALL]])('with %j and no numbers but a deadline', (polici
   it.each(['fixed', 'sliding', 'bucket'] as const)(
     'gets over one burst at a %s quota that counts refused requests',
     async (window) => {
-      const capacity = {
-        kind: 'quota',
-        limit: 100,
-        windowMs: 1000,
-        window,
-        countsRefused: true,
-        says: 'retry-after',
-      } as const;
+      const capacity = quota(100, 1000, window, { countsRefused: true, says: 'retry-after' });
       const score = await scoreOf(world([method(2000, 20, steady(70), fanOut(300, 10_000))], { policies, capacity }));
       expect(score.atEnd.lost).toBe(0);
       expect(harmOf(score)).toBeLessThan(0.02);
@@ -150,7 +152,7 @@ describe('a method whose first calls are a burst', () => {
 
 describe('a server with little to spare', () => {
   it.each([
-    [{ kind: 'quota', limit: 50, windowMs: 1000, window: 'bucket', countsRefused: true, says: 'nothing' }, 20],
+    [quota(50, 1000, 'bucket', { countsRefused: true }), 20],
     [{ kind: 'queue', workers: 5 }, 100],
   ] as const)('is not pushed over by the retries of its errors: %j', async (capacity, latencyMs) => {
     const faults = [{ kind: 'errors', share: 0.4, fromMs: 5000, toMs: 80_000 }] as const;
@@ -223,14 +225,7 @@ describe('a call that needs most of its deadline', () => {
   });
 
   it('spends no quota on a retry that could not finish', async () => {
-    const capacity = {
-      kind: 'quota',
-      limit: 100,
-      windowMs: 10_000,
-      window: 'fixed',
-      countsRefused: false,
-      says: 'retry-after',
-    } as const;
+    const capacity = quota(100, 10_000, 'fixed', { says: 'retry-after' });
     const score = await scoreOf(world([method(1900, 1400, steady(13))], { capacity, durationMs: 120_000 }));
     expect(harmOf(score)).toBeLessThan(0.005);
   });
@@ -279,11 +274,10 @@ describe('an outage that is most of a caller’s life', () => {
 });
 
 describe('a rate limit with no numbers, whose calls have no time to wait', () => {
-  const quota = { kind: 'quota', limit: 100, windowMs: 1000, says: 'nothing' } as const;
   const policies = ['rateLimit'] as const;
 
   it.each([1, 10, 40])('ends the debt that a burst left at a quota, from %d replicas', async (replicas) => {
-    const capacity = { ...quota, limit: 1000, windowMs: 10_000, window: 'bucket', countsRefused: true } as const;
+    const capacity = quota(1000, 10_000, 'bucket', { countsRefused: true });
     const methods = [method(100, 20, steady(90), fanOut(2000, 10_000))];
     const score = await scoreOf(world(methods, { policies, capacity, replicas }));
     expect(score.atEnd.lostBare).toBe(1);
@@ -292,7 +286,7 @@ describe('a rate limit with no numbers, whose calls have no time to wait', () =>
 
   it.each(['fixed', 'sliding', 'bucket'] as const)('uses all of a %s quota that ignores refusals', async (window) => {
     for (const replicas of [1, 40]) {
-      const capacity = { ...quota, limit: 500, windowMs: 10_000, window, countsRefused: false } as const;
+      const capacity = quota(500, 10_000, window);
       const score = await scoreOf(world([method(100, 20, steady(120))], { policies, capacity, replicas }));
       expect(score.lostBare).toBeGreaterThan(0.4);
       expect(harmOf(score)).toBeLessThan(0.02);
@@ -313,7 +307,7 @@ describe('a rate limit with no numbers, whose calls have no time to wait', () =>
   });
 
   it('sends the whole of a fan-out that comes long after its quota was spent', async () => {
-    const capacity = { ...quota, windowMs: 60_000, window: 'fixed', countsRefused: false } as const;
+    const capacity = quota(100, 60_000, 'fixed');
     const spends = { kind: 'bursts', perSecond: 50, forMs: 10_000, everyMs: 1e9 } as const;
     const methods = [method(100, 20, spends, fanOut(50, 61_000))];
     const { endings } = await play(world(methods, { policies, capacity, durationMs: 62_000 }));
@@ -324,7 +318,7 @@ describe('a rate limit with no numbers, whose calls have no time to wait', () =>
   it.each(['nothing', 'retry-after', 'headers'] as const)(
     'keeps a loop from using up its list on the 429s of a server that says %s',
     async (says) => {
-      const capacity = { ...quota, window: 'fixed', countsRefused: false, says } as const;
+      const capacity = quota(100, 1000, 'fixed', { says });
       const methods = [method(100, 80, { kind: 'loop', items: 3000, workers: 10 })];
       const score = await scoreOf(world(methods, { policies, capacity }));
       expect(score.lostBare).toBeGreaterThan(0.8);
@@ -336,14 +330,7 @@ describe('a rate limit with no numbers, whose calls have no time to wait', () =>
 describe.each(['fixed', 'sliding', 'bucket'] as const)(
   'a reported %s quota, whose answers take three windows',
   (window) => {
-    const capacity = {
-      kind: 'quota',
-      limit: 10,
-      windowMs: 1000,
-      window,
-      countsRefused: false,
-      says: 'headers',
-    } as const;
+    const capacity = quota(10, 1000, window, { says: 'headers' });
     const lostOf = async (calls: Method) =>
       (await scoreOf(world([calls], { policies: ['rateLimit'], capacity, durationMs: 100_000 }))).lost;
 
@@ -359,14 +346,7 @@ describe.each(['fixed', 'sliding', 'bucket'] as const)(
 
 describe('quiet replicas', () => {
   it('that make a call a minute keep up no storm of retries at a quota that counts them', async () => {
-    const capacity = {
-      kind: 'quota',
-      limit: 50,
-      windowMs: 60_000,
-      window: 'sliding',
-      countsRefused: true,
-      says: 'nothing',
-    } as const;
+    const capacity = quota(50, 60_000, 'sliding', { countsRefused: true });
     const methods = [method(60_000, 4000, steady(0.7))];
     const score = await scoreOf(world(methods, { capacity, replicas: 40, durationMs: 7_200_000 }));
     expect(score.load).toBeLessThan(1.1);
